@@ -1,0 +1,1 @@
+"""From label files to one annotation table, and from that table to batches."""

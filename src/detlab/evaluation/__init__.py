@@ -1,0 +1,1 @@
+"""Scoring protocols and error analysis, in original-image pixels."""

@@ -1,0 +1,1 @@
+"""Running a detector: predictions in original-image pixels, and the stopwatch."""

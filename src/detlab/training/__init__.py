@@ -1,0 +1,1 @@
+"""The training loop: LightningModules, schedules, weight averaging and tracking."""

@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Set before any test imports these libraries, and inherited by every process that a test starts.
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", RAY_USAGE_STATS_ENABLED="0")
+
+settings.register_profile("detlab", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("detlab")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real datasets that DETLAB_TEST_DATA names."""
+    folder = os.environ.get("DETLAB_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set DETLAB_TEST_DATA to the folder of real datasets")
+    return Path(folder).resolve()
