@@ -79,6 +79,9 @@ class Annotations:
     difficult: NDArray[np.bool_]  # [M] neither a miss nor a false positive when scored
     masks: Masks | None = None
     protocol: str = "coco"  # the data's own scoring rules: coco, voc, open_images or imagenet
+    verified: NDArray[np.int32] | None = None  # [V, 3] image-level: image, label, 1 present or 0 absent
+    ancestors: tuple[tuple[int, ...], ...] | None = None  # for each label, those above it in the hierarchy
+    labelled: bool = True  # False where a split only lists images, as COCO test-dev does
 
     def __len__(self) -> int:
         return len(self.image_ids)
