@@ -1,0 +1,103 @@
+"""Boxes on pictures, and pictures on a sheet."""
+
+import colorsys
+import math
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from detlab.data.table import Annotations
+
+BACKGROUND = (24, 26, 31)
+_SMALLEST_SIDE = 384  # below this, text that can be read would hide the picture
+_LONGEST_NAME = 28
+
+
+def class_colour(label: int) -> tuple[int, int, int]:
+    """Light colours, with hues a golden angle apart so that neighbouring classes differ most."""
+    red, green, blue = colorsys.hls_to_rgb((0.13 + label * 0.381966) % 1, 0.66, 1.0)
+    return round(red * 255), round(green * 255), round(blue * 255)
+
+
+def draw_boxes(
+    image: NDArray[np.uint8],
+    boxes: NDArray[Any],
+    labels: NDArray[Any],
+    names: Sequence[str],
+    scores: NDArray[Any] | None = None,
+) -> Image.Image:
+    """A copy of `image` [H, W, 3] with named boxes. A small image is enlarged by a whole factor first."""
+    picture = Image.fromarray(image).copy()
+    zoom = math.ceil(_SMALLEST_SIDE / max(picture.size))
+    picture = picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST)
+    pen = ImageDraw.Draw(picture)
+    line, font = max(2, round(max(picture.size) / 400)), _font(max(11, round(max(picture.size) / 60)))
+
+    # Labels come unrepaired: corners may be swapped, outside the image or not numbers.
+    corners = np.sort(np.asarray(boxes, np.float64).reshape(-1, 2, 2) * zoom, axis=1)
+    rows = np.flatnonzero(np.isfinite(corners).all((1, 2)))
+    corners = corners.clip(0, np.array(picture.size) - 1).reshape(-1, 4)
+    if scores is not None:
+        rows = rows[np.argsort(np.asarray(scores)[rows])]  # the most confident end on top
+    for row in rows:
+        pen.rectangle(corners[row].tolist(), outline=class_colour(int(labels[row])), width=line)
+    for row in rows:
+        text = _one_line(names[int(labels[row])]) + ("" if scores is None else f" {scores[row]:.2f}")
+        width, height = font.getlength(text) + 2 * line, font.size * 1.25
+        x, y = max(min(corners[row, 0], picture.width - width), 0), max(corners[row, 1] - height, 0)
+        pen.rectangle((x, y, x + width, y + height), fill=class_colour(int(labels[row])))
+        pen.text((x + line, y + height / 2), text, fill="black", font=font, anchor="lm")
+    return picture
+
+
+def read_scaled(truth: Annotations, row: int, side: int) -> tuple[NDArray[np.uint8], float]:
+    """An image with its longer side at `side`, and the factor that takes boxes there."""
+    scale = side / truth.sizes[row].max()
+    height, width = (max(round(length * scale), 1) for length in truth.sizes[row].tolist())
+    picture = Image.fromarray(truth.images.read(row, at_least=(height, width)))
+    return np.asarray(picture.resize((width, height), Image.Resampling.BICUBIC)), float(scale)
+
+
+def captioned(picture: Image.Image, caption: str) -> Image.Image:
+    """The picture under a line of text."""
+    bar = 24
+    framed = Image.new("RGB", (picture.width, picture.height + bar), BACKGROUND)
+    framed.paste(picture, (0, bar))
+    ImageDraw.Draw(framed).text((2, bar / 2), _one_line(caption), fill="white", font=_font(14), anchor="lm")
+    return framed
+
+
+def contact_sheet(images: Sequence[Image.Image], columns: int | None = None) -> Image.Image:
+    """Pictures in a grid, about square unless `columns` is given. Each cell fits the largest picture."""
+    gap = 6
+    width = max((image.width for image in images), default=1) + gap
+    height = max((image.height for image in images), default=1) + gap
+    columns = columns or max(min(math.ceil(math.sqrt(len(images) * height / width)), len(images)), 1)
+    sheet = Image.new(
+        "RGB", (columns * width + gap, math.ceil(len(images) / columns) * height + gap), BACKGROUND
+    )
+    for number, image in enumerate(images):
+        row, column = divmod(number, columns)
+        left, top = (width + gap - image.width) // 2, (height + gap - image.height) // 2
+        sheet.paste(image, (column * width + left, row * height + top))
+    return sheet
+
+
+def _one_line(text: str) -> str:
+    shown = "".join(letter if letter.isprintable() else " " for letter in text)
+    return shown if len(shown) <= _LONGEST_NAME else shown[: _LONGEST_NAME - 1] + "…"
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    # Pillow's own font has Latin letters only. matplotlib ships one with many more scripts, and is not
+    # imported because that takes half a second.
+    spec = find_spec("matplotlib")
+    assert spec is not None
+    return ImageFont.truetype(Path(str(spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
