@@ -4,12 +4,15 @@ Everything that loader workers touch is a flat array. Reading Python objects wou
 counts, and so copy the whole table into each worker.
 """
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from detlab.data.problems import Problem
 
 Id = int | str
 """An id as the user wrote it. Ids are opaque: only compared, and written back out."""
@@ -82,6 +85,7 @@ class Annotations:
     verified: NDArray[np.int32] | None = None  # [V, 3] image-level: image, label, 1 present or 0 absent
     ancestors: tuple[tuple[int, ...], ...] | None = None  # for each label, those above it in the hierarchy
     labelled: bool = True  # False where a split only lists images, as COCO test-dev does
+    problems: tuple[Problem, ...] = ()  # what the reader found wrong, and all that it left out
 
     def __len__(self) -> int:
         return len(self.image_ids)
@@ -91,3 +95,10 @@ class Annotations:
 
     def image_of_each_object(self) -> NDArray[np.int64]:
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    def fingerprint(self) -> str:
+        """A short hash of the labels and ids. It stays the same when the dataset moves."""
+        digest = hashlib.sha256(repr((self.classes.names, self.image_ids)).encode())
+        for column in (self.sizes, self.offsets, self.boxes, self.labels, self.crowd, self.difficult):
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()[:12]

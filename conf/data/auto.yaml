@@ -1,0 +1,2 @@
+# Whichever format data.root holds.
+format: auto

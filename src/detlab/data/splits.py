@@ -1,0 +1,145 @@
+"""The tables that a run trains and validates on."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from detlab.data.classes import all_classes, choose_classes, join_classes
+from detlab.data.dataset import Dataset, Names, open_dataset
+from detlab.data.holdout import hold_out, subset
+from detlab.data.problems import MISSING_IMAGE, UNREADABLE_IMAGE, ImageError, Problem, stop_at, warn_of
+from detlab.data.rows import image_names, take_images
+from detlab.data.source import Source
+from detlab.data.table import Annotations, Classes
+from detlab.errors import DetlabError
+
+log = logging.getLogger(__name__)
+
+HELD_OUT = "held_out"
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Annotations
+    val: Annotations  # with the training split's labels, and its own ids for them
+    format: str
+    train_name: str
+    val_name: str
+
+
+def load_splits(source: Source) -> Splits:
+    dataset = open_dataset(source)
+    train_names, val_names = dataset.train_names(), dataset.val_names()
+    if not train_names:
+        names = list(dataset.layout.splits)
+        raise DetlabError(
+            f"The dataset has no labelled training split, only {', '.join(names)}; "
+            f"set data.train={names[0]} to train on that."
+        )
+    train_name, val_name = "+".join(train_names), "+".join(val_names) or HELD_OUT
+    train = _read(dataset, train_names, needs_images=True, may_skip=True)
+    _require_boxes(train, train_name)
+    if val_names:
+        val = _read(dataset, val_names, needs_images=True)
+        if not val.labelled:
+            raise DetlabError(f"The split {val_name} has no labels to validate on; set data.val to another.")
+        train = _keep_apart(train, val, source)
+    else:
+        train, val = _hold_out(train, source)
+    if source.classes:
+        known = train.classes
+        train, val = (choose_classes(table, source.classes, known) for table in (train, val))
+    val = join_classes(val, train.classes, val_name, "training")
+    train = subset(train, source.limit_train, source.split_seed)
+    _require_boxes(train, train_name)
+    return Splits(train, _limit_val(val, val_name, source), dataset.format, train_name, val_name)
+
+
+def load_val(source: Source, classes: Classes | None = None) -> Annotations:
+    """The validation split that `load_splits` gives; with `classes`, under those labels."""
+    dataset = open_dataset(source)
+    if names := dataset.val_names():
+        val = _read(dataset, names)
+    elif dataset.train_names() and dataset.files.images.paths:
+        val = _hold_out(_read(dataset, dataset.train_names(), may_skip=True), source)[1]
+    else:  # nothing here could have been trained on, so there is nothing to set aside
+        val = _read(dataset, ("all",))
+    name = "+".join(names) or HELD_OUT
+    if source.classes:
+        val = choose_classes(val, source.classes, all_classes([val.classes, classes or val.classes]))
+    if classes is not None:
+        val = join_classes(val, classes, name, "the model")
+    return _limit_val(val, name, source)
+
+
+def _read(dataset: Dataset, names: Names, needs_images: bool = False, may_skip: bool = False) -> Annotations:
+    table = dataset.read(names)
+    problems = [*dataset.layout.problems, *table.problems]
+    if may_skip and dataset.source.skip_unreadable and dataset.files.images.paths:
+        table, damaged = _without_unreadable(table)
+        lost = [p for p in problems if p.kind in (MISSING_IMAGE, UNREADABLE_IMAGE)]
+        if skipped := list(dict.fromkeys(problem.file for problem in lost + damaged)):
+            log.warning("Skipping %d missing or unreadable images, such as %s.", len(skipped), skipped[0])
+        problems = [p for p in problems if p.kind not in (MISSING_IMAGE, UNREADABLE_IMAGE)]
+    stop_at(p for p in problems if p.fatal or (needs_images and p.kind == MISSING_IMAGE))
+    warn_of(p for p in problems if p.kind != MISSING_IMAGE)
+    return replace(table, problems=tuple(problems))
+
+
+def _without_unreadable(table: Annotations) -> tuple[Annotations, list[Problem]]:
+    def problem_of(image: int) -> Problem | None:
+        try:
+            table.images.read(image, at_least=(1, 1))
+        except ImageError as error:
+            return error.problem
+        return None
+
+    with ThreadPoolExecutor() as pool:
+        found = list(pool.map(problem_of, range(len(table))))
+    return take_images(table, np.array([p is None for p in found], bool)), [p for p in found if p]
+
+
+def _hold_out(table: Annotations, source: Source) -> tuple[Annotations, Annotations]:
+    train, val = hold_out(table, source.split_seed)
+    log.info(
+        "The data has no validation split, so %d of its %d images are held out (data.split_seed=%d); "
+        "data.val=all would use every image.",
+        *(len(val), len(table), source.split_seed),
+    )
+    return train, val
+
+
+def _keep_apart(train: Annotations, val: Annotations, source: Source) -> Annotations:
+    """Take validation images out of training, unless the user asked for both."""
+    val_paths = set(image_names(val))
+    shared = np.array([path in val_paths for path in image_names(train)], bool)
+    if not shared.any():
+        return train
+    if source.val and (source.train or shared.all()):
+        log.warning("%d validation images are trained on too, so the scores will flatter.", shared.sum())
+        return train
+    if shared.all():
+        raise DetlabError(
+            "Every training image is in the validation split too; give them different images, "
+            "or set data.val=all to validate on the training images."
+        )
+    log.warning("%d training images are in the validation split too, and are not trained on.", shared.sum())
+    return take_images(train, ~shared)
+
+
+def _limit_val(val: Annotations, name: str, source: Source) -> Annotations:
+    if not len(val):
+        raise DetlabError(f"The split {name} has no images to score; check data.val and data.classes.")
+    return subset(val, source.limit_val, source.split_seed)
+
+
+def _require_boxes(table: Annotations, name: str) -> None:
+    limits = table.sizes[:, ::-1][table.image_of_each_object()]
+    visible = np.minimum(table.boxes[:, 2:], limits) > np.maximum(table.boxes[:, :2], 0)
+    if not (visible.all(axis=1) & ~table.crowd).any():
+        raise DetlabError(
+            f"The split {name} has no usable boxes to train on; check data.train, data.classes and "
+            "data.limit_train, or run `detlab check`."
+        )
