@@ -28,7 +28,10 @@ class Outcomes:
             yield label, order[bounds[label] : bounds[label + 1]]
 
     def mean_ap(self, recalls: NDArray[np.float64] | None = None) -> float | None:
-        values = [average_precision(self.hits[rows], self.objects[k], recalls) for k, rows in self.by_class()]
+        values = []
+        for label, rows in self.by_class():
+            seen = np.flatnonzero(self.hits[rows]) + 1
+            values.append(average_precision(np.arange(len(seen)) + 1, seen, self.objects[label], recalls))
         return float(np.mean(values)) if values else None
 
 
@@ -42,14 +45,19 @@ class OperatingPoint:
     f1: float
 
 
-def average_precision(hits: NDArray[np.bool_], objects: Any, recalls: NDArray[np.float64] | None) -> float:
-    """The mean of the precision envelope at `recalls`, or without them the exact area under it."""
-    ranks = np.flatnonzero(hits) + 1
-    found = np.arange(1, len(ranks) + 1)
-    envelope = np.maximum.accumulate((found / ranks)[::-1])[::-1]
-    if recalls is None:
-        return float(envelope.sum() / objects)
-    return float(np.append(envelope, 0)[np.searchsorted(found / objects, recalls)].mean())
+def average_precision(
+    found: NDArray[Any], seen: NDArray[Any], objects: Any, recalls: NDArray[np.float64] | None
+) -> NDArray[np.float64]:
+    """The mean of the precision envelope at `recalls`, or without them the exact area under it.
+
+    Along their last axis, `found` and `seen` count the hits and the detections up to each hit.
+    """
+    precision = found / np.maximum(seen, 1)
+    envelope = np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
+    # Whole steps, divided last, so that a perfect detector gets exactly 1.
+    reached = found if recalls is None else np.searchsorted(recalls, found / objects, side="right")
+    steps = np.diff(reached, prepend=0)
+    return (envelope * steps).sum(-1) / (objects if recalls is None else len(recalls))
 
 
 def best_f1(scores: NDArray[np.float64], hits: NDArray[np.bool_], objects: Any) -> OperatingPoint | None:

@@ -27,6 +27,9 @@ class Pairs:
     def __getitem__(self, rows: NDArray[Any]) -> "Pairs":
         return Pairs(self.detections[rows], self.objects[rows], self.overlaps[rows])
 
+    def __add__(self, other: "Pairs") -> "Pairs":
+        return Pairs(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
     def sorted_by(self, *keys: NDArray[Any]) -> "Pairs":
         """Order each detection's pairs by the first key, rising, and break ties by the next."""
         return self[np.lexsort((*reversed(keys), self.detections))]

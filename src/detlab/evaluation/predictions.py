@@ -57,7 +57,7 @@ class _Mask(msgspec.Struct, gc=False):
 
 class _Result(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
     image_id: Id
-    category_id: Id
+    category_id: Id | None = None
     bbox: list[float] | None = None
     score: float
     segmentation: _Mask | list[list[float]] | None = None
@@ -78,17 +78,15 @@ def write_predictions(path: Path, predictions: Predictions, truth: Annotations) 
         file.write(msgspec.json.encode(results))
 
 
-def read_predictions(path: Path, truth: Annotations) -> Predictions:
-    """Read COCO's result format. A result with a mask and no box gets the mask's tight box."""
+def read_predictions(path: Path, truth: Annotations, *, proposals: bool = False) -> Predictions:
+    """Read COCO's result format. A result with a mask and no box gets the mask's tight box.
+
+    `proposals` have no class, so whatever the file gives as one goes unread.
+    """
     results = _decode(path)
     images = _rows_of([result.image_id for result in results], truth.image_ids, (), "image_id", path)
-    labels = _rows_of(
-        [result.category_id for result in results],
-        truth.classes.ids,
-        truth.classes.names,
-        "category_id",
-        path,
-    )
+    categories = [truth.classes.ids[0] if proposals else result.category_id for result in results]
+    labels = _rows_of(categories, truth.classes.ids, truth.classes.names, "category_id", path)
     masks = None
     if any(result.segmentation for result in results):
         masks = Packed.of(_complete_masks(results, truth.sizes[images], path))
@@ -121,12 +119,16 @@ def _require(valid: NDArray[np.bool_], problem: str, path: Path) -> None:
 
 
 def _rows_of(
-    given: list[Id], ids: Sequence[Id], names: Sequence[str], field: str, path: Path
+    given: list[Any], ids: Sequence[Id], names: Sequence[str], field: str, path: Path
 ) -> NDArray[np.int64]:
     """Look ids up as written, or else as text (7 and "7" agree, 7 and "007" don't), or else as names."""
     exact = {value: row for row, value in enumerate(ids)}
     as_text = {str(value): row for known in (names, ids) for row, value in enumerate(known)}
     rows = {value: exact.get(value, as_text.get(str(value), -1)) for value in dict.fromkeys(given)}
+    if None in rows:
+        raise DetlabError(
+            f"{path}: detection {given.index(None) + 1} has no {field}; add it, or set proposals=true."
+        )
     if unknown := [value for value, row in rows.items() if row < 0]:
         others = f" (nor are {len(unknown) - 1} more)" if len(unknown) > 1 else ""
         raise DetlabError(

@@ -11,7 +11,8 @@ from detlab.data.table import Annotations
 from detlab.errors import DetlabError, suggest
 from detlab.evaluation.coco import BACKENDS, SIZES, Tables, coco_tables
 from detlab.evaluation.predictions import Predictions
-from detlab.evaluation.protocols import wanted_by_coco
+from detlab.evaluation.proposals import proposal_recall
+from detlab.evaluation.protocols import PROTOCOLS, protocol_metrics, wanted_by_coco
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,8 @@ class Scores:
     class_objects: dict[str, int]  # without crowds and difficult objects; every class is listed
     pr_curves: dict[str, list[float]]  # precision at recall 0, 0.01 ... 1, at IoU 0.5
     max_dets: int
+    protocol: str
+    protocol_iou: float  # the threshold of any protocol but COCO's, which has ten
 
     @property
     def per_class_ap50(self) -> dict[str, float]:
@@ -37,21 +40,37 @@ class Scores:
             "per_class_AP50": self.per_class_ap50,
             "per_class_objects": self.class_objects,
             "max_dets": self.max_dets,
+            **({} if self.protocol == "coco" else {"protocol_iou": self.protocol_iou}),
         }
 
 
 def score(
-    truth: Annotations, predictions: Predictions, *, max_dets: int = 100, backend: str = "hotcoco"
+    truth: Annotations,
+    predictions: Predictions,
+    *,
+    max_dets: int = 100,
+    backend: str = "hotcoco",
+    protocol: str | None = None,
+    iou: float = 0.5,
+    proposals: bool = False,
 ) -> Scores:
-    """COCO's figures for boxes, and for masks where both sides have them."""
-    if backend not in BACKENDS:
-        raise DetlabError(f"'{backend}' is not a scoring backend; {suggest(backend, BACKENDS)}")
+    """COCO's figures for boxes, and for masks where both sides have them.
+
+    Beside them come the figures of `protocol`, by default the data's own, at the threshold `iou`. With
+    `proposals` comes the recall of the boxes whatever their class.
+    """
+    protocol = protocol or truth.protocol
+    _check_choices(truth, backend, protocol, iou)
     caps = _caps(max_dets)
     tables = coco_tables(truth, predictions, caps, backend, masks=False)
     metrics = _summary(tables, caps)
     if truth.masks is not None and predictions.masks is not None:
         of_masks = _summary(coco_tables(truth, predictions, caps, backend, masks=True), caps)
         metrics |= {f"mask/{name}": value for name, value in of_masks.items()}
+    if protocol != "coco":
+        metrics |= protocol_metrics(truth, predictions, protocol, iou)
+    if proposals:
+        metrics |= proposal_recall(truth, predictions)
 
     names = truth.classes.names
     counts = np.bincount(truth.labels[wanted_by_coco(truth)], minlength=len(names))
@@ -62,6 +81,8 @@ def score(
         class_objects=dict(zip(names, counts.tolist(), strict=True)),
         pr_curves={name: table[0].tolist() for name, table in precision.items()},
         max_dets=max_dets,
+        protocol=protocol,
+        protocol_iou=iou,
     )
 
 
@@ -79,6 +100,21 @@ def warn_if_crowded(truth: Annotations, max_dets: int) -> None:
         log.warning(
             f"{crowded} of {len(truth)} images hold more than max_dets={max_dets} objects, and those past "
             f"the cap count as missed; set max_dets={counts.max()} or more."
+        )
+
+
+def _check_choices(truth: Annotations, backend: str, protocol: str, iou: float) -> None:
+    if not truth.labelled:
+        raise DetlabError("This split has no labels to score against; choose another with data.val=NAME.")
+    if backend not in BACKENDS:
+        raise DetlabError(f"'{backend}' is not a scoring backend; {suggest(backend, BACKENDS)}")
+    if protocol not in (known := ["coco", *PROTOCOLS]):
+        raise DetlabError(f"'{protocol}' is not a scoring protocol; {suggest(protocol, known)}")
+    if not 0 < iou <= 1:
+        raise DetlabError(f"iou={iou} is not an overlap; give a fraction above 0 and at most 1.")
+    if protocol == "coco" and iou != 0.5:
+        raise DetlabError(
+            f"COCO's rules fix their own thresholds, so iou={iou} does nothing; add protocol=voc."
         )
 
 
