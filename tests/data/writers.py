@@ -27,7 +27,7 @@ class Sample:
 
 
 def random_splits(seed=0, train=6, val=4):
-    """Images of several shapes, the last of each split empty. Boxes don't overlap; each split has every class."""
+    """Each split has every class, and ends with an empty image. Sizes vary, and boxes don't overlap."""
     rng = random.Random(seed)
     return {
         split: [_random_sample(rng, f"{split}_{n:04d}", n, count) for n in range(count)]

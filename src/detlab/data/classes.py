@@ -58,7 +58,7 @@ def all_classes(lists: Sequence[Classes]) -> Classes:
 def relabel(table: Annotations, classes: Classes) -> Annotations:
     """`table` with the labels of `classes` and its own ids for them.
 
-    Objects of other classes go, except that in a hierarchy a dog stays, as an animal, where only that is kept.
+    Objects of other classes go, unless a class above theirs is kept: a dog stays, as an animal.
     """
     if classes.names == table.classes.names:
         return table
@@ -76,7 +76,13 @@ def relabel(table: Annotations, classes: Classes) -> Annotations:
         labels=labels,
         ancestors=table.ancestors and tuple(ancestors_of.get(new, ()) for new in range(len(classes))),
         verified=None if table.verified is None else _relabel_verified(table.verified, above, kept, upwards),
+        blacklist=None if table.blacklist is None else _relabel_pairs(table.blacklist, upwards),
     )
+
+
+def _relabel_pairs(pairs: NDArray[np.int32], targets: list[list[int]]) -> NDArray[np.int32]:
+    rows, labels = _spread(pairs[:, 1], targets)
+    return np.stack([pairs[rows, 0], labels], axis=1)
 
 
 def _nearest_kept(label: int, above: Sequence[Sequence[int]], kept: dict[int, int]) -> list[int]:

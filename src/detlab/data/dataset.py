@@ -38,8 +38,7 @@ class Dataset:
         labelled = self._labelled()
         if name := usual("train", labelled, "data.train") or usual("trainval", labelled, "data.train"):
             return (name,)
-        unnamed = tuple(name for name in labelled if not role_of(name))
-        return (ALL,) if ALL in unnamed else unnamed
+        return tuple(name for name in labelled if not role_of(name) and (name != ALL or len(labelled) == 1))
 
     def val_names(self) -> Names:
         """The splits to validate on; none where they must be held out from training."""

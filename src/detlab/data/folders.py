@@ -8,8 +8,9 @@ from pathlib import Path
 
 from detlab.data.images import IMAGE_SUFFIXES
 from detlab.data.locating import ImageFinder, folder_of
+from detlab.data.problems import MISSING_IMAGE, ImageError
 from detlab.data.source import Source
-from detlab.data.split_names import ALL, split_in
+from detlab.data.split_names import ALL, UNNAMED, split_in
 from detlab.data.text import reading
 from detlab.errors import DetlabError
 
@@ -68,18 +69,24 @@ class DatasetFiles:
         return path.split("/")[-1:]
 
     def by_split(self, paths: Iterable[str]) -> dict[str, list[str]]:
-        """Group files by the folder above them that names a split; those under none go to `all`."""
+        """Group files by the folder above them that names a split; those under none go to `unnamed`."""
         split_of: dict[str, str] = {}
         groups = defaultdict(list)
         for path in paths:
             if (folder := folder_of(path)) not in split_of:
-                split_of[folder] = split_in(self.parts(path)[:-1]) or ALL
+                split_of[folder] = split_in(self.parts(path)[:-1]) or UNNAMED
             groups[split_of[folder]].append(path)
-        return dict(groups)
+        return {ALL: groups[UNNAMED]} if list(groups) == [UNNAMED] else dict(groups)
 
     def lacks(self, what: str) -> DetlabError:
         return DetlabError(
             f"{self.label_root} holds no {what}; check data.root and the format, or set data.annotations."
+        )
+
+    def no_images(self) -> ImageError:
+        place = self.image_root or self.label_root
+        return ImageError(
+            f"{place} holds no images; set data.images to their folder.", str(place), MISSING_IMAGE
         )
 
     def _under(self, folder: Path | None, suffixes: Iterable[str]) -> list[str]:

@@ -16,9 +16,8 @@ from PIL import ExifTags, Image
 from detlab.data.problems import MISSING_IMAGE, ImageError
 from detlab.data.table import Packed
 
-IMAGE_SUFFIXES = tuple(
-    f".{end}" for end in ["jpg", "jpeg", "jfif", "png", "bmp", "tif", "tiff", "webp", "avif", "jp2", "gif", "ppm", "pgm"]
-)
+IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES += (".jfif", ".avif", ".jp2", ".gif", ".ppm", ".pgm")
 MAX_PIXELS = 500_000_000
 
 Size = tuple[int, int]
@@ -73,7 +72,7 @@ def decode(
     at_least: Size | None = None,
     pixel_range: PixelRange | None = None,
 ) -> NDArray[np.uint8]:
-    """Upright RGB pixels [H, W, 3]. A JPEG comes scaled down by 2, 4 or 8 where that still covers `at_least`."""
+    """Upright RGB pixels [H, W, 3]. A JPEG comes at 1/2, 1/4 or 1/8 where that still covers `at_least`."""
     with opened(path) as image:
         orientation = _orientation(image)
         if declared:

@@ -1,9 +1,11 @@
 """Finding the image that a label means, on whichever machine the label was written."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from functools import cache, cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
 from detlab.data.images import IMAGE_SUFFIXES
 from detlab.data.split_names import role_of, split_in
@@ -11,6 +13,7 @@ from detlab.errors import DetlabError
 
 # Folders of pictures that are named after the images, and are not the images.
 _DRAWN_LABELS = {"segmentationclass", "segmentationobject", "segmentationclassaug", "masks", "gtfine"}
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 
 
 def folder_of(path: str) -> str:
@@ -45,7 +48,7 @@ class ImageFinder:
         """The file for a path as `label_file` spells it, with or without its suffix."""
         written_folder, _, name = written.strip().replace("\\", "/").rpartition("/")
         stem = stem_of(name) if name.lower().endswith(IMAGE_SUFFIXES) else name
-        namesakes = self._by_stem.get(_key(stem), ())
+        namesakes = self._by_stem.get(stem_key(stem)) or self._by_stem.get(before_upload(stem), ())
         label_folder = folder_of(label_file)
         ranked = []
         for path in (namesakes,) if isinstance(namesakes, str) else namesakes:
@@ -75,7 +78,7 @@ class ImageFinder:
         # A list only where there are namesakes: millions of lists would cost more than the labels do.
         index: dict[str, str | list[str]] = {}
         for path in self.paths:
-            known = index.setdefault(key := _key(stem_of(path)), path)
+            known = index.setdefault(key := stem_key(stem_of(path)), path)
             if isinstance(known, list):
                 known.append(path)
             elif known is not path:
@@ -123,6 +126,12 @@ class ImageFinder:
         )
 
 
-def _key(stem: str) -> str:
+def stem_key(stem: str) -> str:
+    """What two spellings of one file's stem have in common."""
     # macOS spells accents in file names as two characters, where label files have one.
-    return (stem if stem.isascii() else unicodedata.normalize("NFC", stem)).lower()
+    return (stem if stem.isascii() else unicodedata.normalize("NFC", stem)).lower().replace(" ", "_")
+
+
+def before_upload(stem: str) -> str:
+    """The key of a file that Label Studio has since given a random prefix."""
+    return stem_key(_UPLOAD_PREFIX.sub("", unquote(stem)))

@@ -30,6 +30,10 @@ class ImageError(DetlabError):
         self.problem = Problem(kind, file, message, fatal=True)
 
 
+def in_no_split(file: str) -> Problem:
+    return Problem("in_no_split", file, f"{file} is in no split's list or folder, and is not used.")
+
+
 def stop_at(problems: Iterable[Problem]) -> None:
     """Raise the first of `problems`, if there is one."""
     for message in _one_of_each_kind(problems):

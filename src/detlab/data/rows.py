@@ -11,6 +11,7 @@ from detlab.data.table import Annotations, Images, Masks
 
 Part = TypeVar("Part")
 OBJECT_COLUMNS = ("boxes", "labels", "areas", "crowd", "difficult")
+IMAGE_LABEL_COLUMNS = ("verified", "blacklist")
 
 
 @dataclass(frozen=True)
@@ -66,17 +67,18 @@ def take_images(table: Annotations, keep: NDArray[np.bool_]) -> Annotations:
     if keep.all():
         return table
     counts, rows = np.diff(table.offsets), np.flatnonzero(keep)
-    verified = table.verified
-    if verified is not None:
-        verified = verified[keep[verified[:, 0]]]
-        verified[:, 0] = (np.cumsum(keep) - 1)[verified[:, 0]]
+    renumbered = {}
+    for name in IMAGE_LABEL_COLUMNS:
+        if (pairs := getattr(table, name)) is not None:
+            renumbered[name] = pairs = pairs[keep[pairs[:, 0]]]
+            pairs[:, 0] = (np.cumsum(keep) - 1)[pairs[:, 0]]
     return replace(
         take_objects(table, np.flatnonzero(np.repeat(keep, counts))),
         image_ids=tuple(table.image_ids[row] for row in rows.tolist()),
         images=_ImageRows((table.images,), offsets_of([]), rows),
         sizes=table.sizes[rows],
         offsets=offsets_of(counts[rows]),
-        verified=verified,
+        **renumbered,
     )
 
 
@@ -85,11 +87,12 @@ def concatenate(tables: Sequence[Annotations]) -> Annotations:
     images = offsets_of([len(table) for table in tables])
     objects = offsets_of([len(table.labels) for table in tables])
     masks = tuple(table.masks for table in tables)
-    verified = [
-        table.verified + np.array([start, 0, 0], np.int32)
-        for table, start in zip(tables, images, strict=False)
-        if table.verified is not None
-    ]
+    columns = {name: [getattr(table, name) for table in tables] for name in OBJECT_COLUMNS}
+    for name in IMAGE_LABEL_COLUMNS:
+        for table, start in zip(tables, images, strict=False):
+            if (pairs := getattr(table, name)) is not None:
+                columns.setdefault(name, []).append(pairs.copy())
+                columns[name][-1][:, 0] += start
     return replace(
         tables[0],
         image_ids=tuple(image_id for table in tables for image_id in table.image_ids),
@@ -97,10 +100,9 @@ def concatenate(tables: Sequence[Annotations]) -> Annotations:
         sizes=np.concatenate([table.sizes for table in tables]),
         offsets=offsets_of(np.concatenate([np.diff(table.offsets) for table in tables])),
         masks=_MaskRows(masks, objects[:-1], np.arange(objects[-1])) if any(masks) else None,
-        verified=np.concatenate(verified) if verified else None,
         labelled=all(table.labelled for table in tables),
         problems=tuple(problem for table in tables for problem in table.problems),
-        **{name: np.concatenate([getattr(table, name) for table in tables]) for name in OBJECT_COLUMNS},
+        **{name: np.concatenate(parts) for name, parts in columns.items()},
     )
 
 

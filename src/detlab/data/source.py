@@ -29,7 +29,7 @@ class Source(Settings):
     @field_validator("root", "images", "annotations", mode="before")
     @classmethod
     def _as_path(cls, value: Any) -> Any:
-        # Shells leave the tilde in `data.root=~/cats` alone, and Hydra reads a folder called 2024 as a number.
+        # Shells leave the tilde in `data.root=~/cats` alone, and Hydra reads the folder 2024 as a number.
         return Path(str(value)).expanduser() if isinstance(value, str | int | Path) else value
 
     @field_validator("train", "val", mode="before")

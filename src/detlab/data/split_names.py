@@ -7,6 +7,7 @@ from functools import cache
 from detlab.errors import DetlabError, suggest
 
 ALL = "all"
+UNNAMED = "unnamed"
 _ROLES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "minival"), "val"),

@@ -12,6 +12,7 @@ from detlab.data.holdout import hold_out, subset
 from detlab.data.problems import MISSING_IMAGE, UNREADABLE_IMAGE, ImageError, Problem, stop_at, warn_of
 from detlab.data.rows import image_names, take_images
 from detlab.data.source import Source
+from detlab.data.split_names import ALL
 from detlab.data.table import Annotations, Classes
 from detlab.errors import DetlabError
 
@@ -33,7 +34,7 @@ def load_splits(source: Source) -> Splits:
     dataset = open_dataset(source)
     train_names, val_names = dataset.train_names(), dataset.val_names()
     if not train_names:
-        names = list(dataset.layout.splits)
+        names = list(dataset.layout.splits) or [ALL]
         raise DetlabError(
             f"The dataset has no labelled training split, only {', '.join(names)}; "
             f"set data.train={names[0]} to train on that."
@@ -65,7 +66,7 @@ def load_val(source: Source, classes: Classes | None = None) -> Annotations:
     elif dataset.train_names() and dataset.files.images.paths:
         val = _hold_out(_read(dataset, dataset.train_names(), may_skip=True), source)[1]
     else:  # nothing here could have been trained on, so there is nothing to set aside
-        val = _read(dataset, ("all",))
+        val = _read(dataset, (ALL,))
     name = "+".join(names) or HELD_OUT
     if source.classes:
         val = choose_classes(val, source.classes, all_classes([val.classes, classes or val.classes]))

@@ -85,6 +85,7 @@ class Annotations:
     verified: NDArray[np.int32] | None = None  # [V, 3] image-level: image, label, 1 present or 0 absent
     ancestors: tuple[tuple[int, ...], ...] | None = None  # for each label, those above it in the hierarchy
     labelled: bool = True  # False where a split only lists images, as COCO test-dev does
+    blacklist: NDArray[np.int32] | None = None  # [X, 2] image and label pairs that ImageNet does not score
     problems: tuple[Problem, ...] = ()  # what the reader found wrong, and all that it left out
 
     def __len__(self) -> int:

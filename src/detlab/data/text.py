@@ -80,6 +80,12 @@ def first_bytes(path: str, count: int = 4096) -> bytes:
         return file.read(count).removeprefix(b"\xef\xbb\xbf").lstrip()
 
 
+def numbers_in(line: str) -> list[float]:
+    """A row of numbers, parted by blanks, semicolons or commas."""
+    fields = line.replace(";", " ").replace(", ", " ").split()
+    return list(map(number, fields if len(fields) != 1 else fields[0].rstrip(",").split(",")))
+
+
 def number(text: str) -> float:
     """A number, with a decimal point or a decimal comma."""
     return float(text.replace(",", "."))

@@ -1,7 +1,9 @@
 """From what a reader has parsed to the annotation table."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ from detlab.data.folders import DatasetFiles
 from detlab.data.images import MAX_PIXELS, ImageFiles, Size, missing_image, upright_size
 from detlab.data.locating import name_of, stem_of
 from detlab.data.masks import Segmentations
-from detlab.data.problems import MISSING_IMAGE, UNREADABLE_LABELS, ImageError, Problem
+from detlab.data.problems import UNREADABLE_LABELS, ImageError, Problem
 from detlab.data.rows import offsets_of, take_masks
 from detlab.data.table import Annotations, Classes, Id, Masks, Packed
 from detlab.errors import DetlabError
@@ -53,10 +55,10 @@ class Assembly:
 
     files: DatasetFiles
     split: str = ""
-    problems: list[Problem] = field(default_factory=list)
+    problems: dict[Problem, None] = field(default_factory=dict)  # an ordered set
 
     def note(self, kind: str, file: str, message: str, fatal: bool = False) -> None:
-        self.problems.append(Problem(kind, file, message, fatal))
+        self.problems[Problem(kind, file, message, fatal)] = None
 
     def locate(self, spellings: Sequence[str], label_file: str, declared: Size = (0, 0)) -> tuple[str, Size]:
         """The image that the first fitting spelling names, and its size: as declared, or else the file's.
@@ -73,29 +75,29 @@ class Assembly:
             if path := finder.find(written, label_file, self.split):
                 return path, declared if known else upright_size(path)
         path = finder.expected(spellings[0])
-        if not finder.paths:
-            error = self._no_images()
-            if known and self.problems[:1] != [replace(error.problem, fatal=False)]:
-                self.problems.insert(0, replace(error.problem, fatal=False))
-        else:
-            error = missing_image(path)
-            if known:
-                self.problems.append(replace(error.problem, fatal=False))
+        error = missing_image(path) if finder.paths else self.files.no_images()
         if not known:
             raise error
+        self.problems[replace(error.problem, fatal=False)] = None
         return path, declared
 
-    def each(self, label_files: Iterable[str], read: Callable[[str], LabelledImage]) -> list[LabelledImage]:
+    def each(
+        self, files: Iterable[str], read: Callable[[str], LabelledImage], threads: bool = False
+    ) -> list[LabelledImage]:
         """Read file by file. One that fails becomes a fatal problem, so that a check can list them all."""
-        images = []
-        for file in label_files:
+
+        def attempt(file: str) -> LabelledImage | Problem:
             try:
-                images.append(read(file))
+                return read(file)
             except ImageError as error:
-                self.problems.append(error.problem)
+                return error.problem
             except DetlabError as error:
-                self.note(UNREADABLE_LABELS, file, str(error), fatal=True)
-        return images
+                return Problem(UNREADABLE_LABELS, file, str(error), fatal=True)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            results = list((pool.map if threads else map)(attempt, files))
+        self.problems.update((result, None) for result in results if isinstance(result, Problem))
+        return [result for result in results if isinstance(result, LabelledImage)]
 
     def table_of(self, images: Sequence[LabelledImage], names: Sequence[str] = ()) -> Annotations:
         """For formats without ids. The classes are `names`, then any others that objects have, sorted."""
@@ -147,7 +149,7 @@ class Assembly:
             crowd=column(objects.crowd, bool),
             difficult=column(objects.difficult, bool),
             masks=objects.masks if order is None else take_masks(objects.masks, order),
-            problems=tuple(dict.fromkeys(self.problems)),
+            problems=tuple(self.problems),
         )
 
     def _ids_of(self, paths: list[str]) -> list[str]:
@@ -161,12 +163,6 @@ class Assembly:
                 message = f"The image {path} is labelled {uses_of_path} times; keep one set of labels."
                 self.note("repeated_image", path, message, fatal=True)
         return ids
-
-    def _no_images(self) -> ImageError:
-        place = self.files.image_root or self.files.label_root
-        return ImageError(
-            f"{place} holds no images; set data.images to their folder.", str(place), MISSING_IMAGE
-        )
 
 
 def distinct_names(names: Sequence[str], file: str) -> tuple[str, ...]:

@@ -146,7 +146,7 @@ def _locate_images(
                 [each.file_name or each.coco_url or str(each.id)], path, (height, width)
             )
         except ImageError as error:
-            assembly.problems.append(error.problem)
+            assembly.problems[error.problem] = None
             continue
         ids.append(each.id)
         paths.append(found)
@@ -198,7 +198,8 @@ def _boxes(objects: list[_Object], path: str) -> NDArray[np.float64]:
     if set(map(len, boxes)) - {4}:
         odd = next(each for each in objects if each.bbox and len(each.bbox) != 4)
         raise DetlabError(
-            f"{path} has the bbox {list(odd.bbox or ())} in image {odd.image_id}; write it as [x, y, width, height]."
+            f"{path} has the bbox {list(odd.bbox or ())} in image {odd.image_id}; "
+            "write it as [x, y, width, height]."
         )
     return np.array(list(chain.from_iterable(boxes)), np.float64).reshape(-1, 4)
 

@@ -18,6 +18,6 @@ class Split:
 class Layout:
     splits: dict[str, Split]
     problems: tuple[Problem, ...] = ()  # those that belong to no one split
-    complete: bool = False  # the split `all` holds every image, not only those that are in no other
+    complete: bool = False  # the split `all` is given, so it need not be joined from the others
     train: str | None = None  # the format's own convention, where the names don't tell
     val: str | None = None

@@ -8,7 +8,7 @@ from detlab.data.folders import DatasetFiles
 from detlab.data.formats.layout import Layout
 from detlab.errors import DetlabError, suggest
 
-_BUILT_IN = ("coco", "voc", "shapes")
+_BUILT_IN = ("coco", "voc", "yolo", "open_images", "imagenet_det", "cityscapes", "label_studio", "shapes")
 
 
 class Format(Protocol):

@@ -1,4 +1,4 @@
-"""A dataset that needs no files: ellipses, rectangles and triangles over clutter, each image drawn from its seed."""
+"""A dataset without files: ellipses, rectangles and triangles over clutter, each image from its seed."""
 
 import colorsys
 import math
@@ -43,7 +43,7 @@ class Shapes:
         rng = random.Random(f"colours of {self.name(index)}")
         image = _clutter(rng)
         rows = range(self.offsets[index], self.offsets[index + 1])
-        # Hues spaced around the wheel and dealt at random: neighbours differ, and colour says nothing of class.
+        # Hues are evenly spaced and dealt at random: neighbours differ, and colour says nothing of class.
         first_hue = rng.random()
         for row, step in zip(rows, rng.sample(range(len(rows)), len(rows)), strict=True):
             colour = _colour(first_hue + step / len(rows), rng.uniform(0.45, 1), rng.uniform(0.85, 1))

@@ -38,7 +38,7 @@ def read_annotation(path: str) -> XmlFile:
         raise DetlabError(f"{path} holds <{root.tag}> and not a VOC <annotation>; export the labels as VOC.")
     size = root.find("size")
     height, width = (0, 0) if size is None else (_side(size, "height", path), _side(size, "width", path))
-    image = (root.findtext("filename") or "").strip().replace("\\", "/").rpartition("/")[2]
+    image = (root.findtext("filename") or "").strip().replace("\\", "/")
     return XmlFile(path, image, (height, width), [_object(each, path) for each in root.findall("object")])
 
 

@@ -1,0 +1,85 @@
+"""Open Images' class names and hierarchy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+
+from detlab.data.folders import DatasetFiles
+from detlab.data.locating import name_of
+from detlab.data.sheets import cells_of, delimiter_of
+from detlab.data.table import Classes
+from detlab.data.text import read_json, read_lines
+from detlab.errors import DetlabError
+
+# Beyond this a list names all 20,000 image-level classes, of which only 600 have boxes.
+_MOST_BOXABLE = 1000
+
+
+class _Node(msgspec.Struct):
+    LabelName: str
+    Subcategory: list["_Node"] = []
+    Part: list["_Node"] = []
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    name_of: dict[str, str]
+    above: dict[str, set[str]]  # empty where there is no hierarchy
+
+    def classes(self, boxed: Iterable[str]) -> Classes:
+        declared = list(self.name_of) if 0 < len(self.name_of) <= _MOST_BOXABLE else sorted(self.above)
+        ids = (*declared, *sorted(set(boxed) - set(declared)))
+        names = [self.name_of.get(each, each) for each in ids]
+        uses = Counter(names)
+        return Classes(
+            tuple(f"{n} ({i})" if uses[n] > 1 else n for n, i in zip(names, ids, strict=True)), ids
+        )
+
+    def ancestors(self, classes: Classes) -> tuple[tuple[int, ...], ...] | None:
+        label_of = {str(each): label for label, each in enumerate(classes.ids)}
+        found = (sorted(label_of[a] for a in self.above.get(each, ()) if a in label_of) for each in label_of)
+        return tuple(map(tuple, found)) if self.above else None
+
+
+def description_files(files: DatasetFiles) -> list[str]:
+    """The lists of class names, the narrowest first."""
+    paths = [
+        path
+        for path in files.companions(".csv")
+        if "descri" in name_of(path) or name_of(path) == "classes.csv"
+    ]
+    return sorted(paths, key=lambda path: "boxable" not in name_of(path))
+
+
+def read_vocabulary(files: DatasetFiles, challenge: bool) -> Vocabulary:
+    """The challenge's 500 classes have a list and a hierarchy of their own."""
+
+    def first(paths: list[str]) -> list[str]:
+        return sorted(paths, key=lambda path: ("challenge" in name_of(path)) != challenge)[:1]
+
+    names = {}
+    for path in first(description_files(files)):
+        lines = read_lines(path)
+        for line_number, line in lines:
+            cells = cells_of(line, delimiter_of(lines[0][1]))
+            if len(cells) < 2:
+                raise DetlabError(
+                    f"{path}, line {line_number}, should hold a class's id and name; correct it."
+                )
+            if cells[0] and cells[0].lower() not in ("labelname", "label"):
+                names[cells[0]] = cells[1] or cells[0]
+    above: dict[str, set[str]] = defaultdict(set)
+    for path in first([path for path in files.companions(".json") if "hierarchy" in name_of(path)]):
+        root = read_json(path, _Node, "an Open Images class hierarchy")
+        # A part is not a kind of its whole: a wheel is no car.
+        pending = [(child, {root.LabelName}) for child in root.Subcategory]
+        while pending:
+            node, ancestors = pending.pop()
+            above[node.LabelName] |= ancestors - {node.LabelName}
+            pending += [(child, ancestors | {node.LabelName}) for child in node.Subcategory]
+            pending += [(part, set()) for part in node.Part]
+    # A class can hang in several places, with its own children listed under only one.
+    closed = {each: near.union(*(above.get(a, ()) for a in near)) - {each} for each, near in above.items()}
+    return Vocabulary(names, closed)
