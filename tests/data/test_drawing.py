@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detlab.data.drawing import BACKGROUND, class_colour, contact_sheet, draw_boxes
+from detlab.data.drawing import BACKGROUND, class_colour, contact_sheet, draw_boxes, place_tag
 
 
 @pytest.mark.parametrize(("side", "drawn", "line"), [(128, 384, 2), (640, 640, 2), (4000, 4000, 10)])
@@ -21,6 +21,12 @@ def test_any_name_and_any_box_can_be_drawn():
     boxes = np.array([[50, 50, 10, 10], [np.nan, 0, 5, 5], [-1e30, 5, 1e30, 9], [7, 7, 7, 7], [90, 0, 99, 9]])
     picture = draw_boxes(np.zeros((100, 100, 3), np.uint8), boxes, np.arange(5), names, np.linspace(0, 1, 5))
     assert picture.getpixel((40, 150)) == class_colour(0)
+
+
+def test_names_make_way_for_each_other():
+    taken = []
+    tags = [place_tag((90, 50, 99, 80), 30, 10, 100, taken) for _ in range(3)]
+    assert tags == [(70, 40, 100, 50), (70, 50, 100, 60), None]
 
 
 def test_a_sheet_centres_each_picture_in_its_cell():

@@ -82,6 +82,7 @@ def random_case(seed, *, images=12, objects=70, crowds=0.1, difficult=0.0):
     truth = table(
         rows[np.argsort(rows[:, 0], kind="stable")],
         images=images,
+        image_ids=tuple(np.random.default_rng(seed).permutation(images).tolist()),
         crowd=np.flatnonzero(rng.random(objects) < crowds),
         difficult=np.flatnonzero(rng.random(objects) < difficult),
     )

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from pycocotools import mask as rle
 
+from detlab.data.source import Source
+from detlab.data.splits import load_val
 from detlab.data.table import Classes
 from detlab.errors import DetlabError
 from detlab.evaluation.predictions import read_predictions, write_predictions
@@ -84,14 +86,16 @@ def test_a_mask_reads_alike_in_every_encoding_and_gives_its_box(read):
     got = read([{"image_id": 100, "category_id": 1, "score": 1, "segmentation": form} for form in forms])
     assert [got.masks[row] for row in range(3)] == [counts] * 3
     assert got.boxes.tolist() == [[10, 20, 40, 60]] * 3
+    got = read([RESULT | {"segmentation": form} for form in (forms[0], [])])
+    assert got.masks[1] == rle.encode(pixels * 0)["counts"]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ([RESULT | {"image_id": 7}], "image_id 7 is not in .* such as 100, 101"),
+        ([RESULT | {"image_id": 7}], "image_id 7 is not in this split, which has 100, 101"),
         ([RESULT | {"image_id": "0101"}], "image_id '0101' is not in"),
-        ([RESULT | {"category_id": 0}], "category_id 0 is not in .* such as 1, 2, 3"),
+        ([RESULT | {"category_id": 0}], "category_id 0 is not in this split, which has 1, 2, 3"),
         ([RESULT, RESULT | {"bbox": [1, 2, 3]}], "detection 2 needs a bbox"),
         ([RESULT | {"score": "nan"}], "detection 1 has a number that is not finite"),
         ([{"image_id": 100, "category_id": 1, "bbox": [1, 2, 3, 4]}], "score"),
@@ -100,7 +104,8 @@ def test_a_mask_reads_alike_in_every_encoding_and_gives_its_box(read):
             [RESULT | {"segmentation": {"size": [HEIGHT, WIDTH], "counts": [10**6]}}],
             "detection 1 is not valid",
         ),
-        ([RESULT | {"segmentation": [[1, 1, 9, 1, 9, 9]]}, RESULT], "detection 2 .*there is none"),
+        ([RESULT | {"segmentation": [[1, 1, 9, 1, 9, 9]]}, RESULT], "detection 2 has no mask"),
+        ([RESULT | {"segmentation": {"size": [HEIGHT, WIDTH], "counts": "abc"}}], "detection 1 is not valid"),
         ({"images": [], "annotations": []}, "results.json"),
         (b'[{"image_id": 100, ', "results.json"),
         (b'[{"extra": ' + b"[" * 100_000, "results.json"),
@@ -110,6 +115,26 @@ def test_a_mask_reads_alike_in_every_encoding_and_gives_its_box(read):
 def test_a_bad_file_gets_its_cause(read, content, message):
     with pytest.raises(DetlabError, match=message):
         read(content)
+
+
+def test_unknown_ids_are_left_out_on_request_and_counted(read, tmp_path, caplog):
+    with pytest.raises(DetlabError, match="ignore_unknown=true"):
+        read([RESULT | {"image_id": 7}, RESULT, RESULT | {"category_id": "fish"}])
+    got = read_predictions(tmp_path / "results.json", TRUTH, ignore_unknown=True)
+    assert (got.images.tolist(), got.boxes.tolist()) == ([1], [[10, 20, 40, 60]])
+    assert "2 of 3 detections are left out" in caplog.text
+    with pytest.raises(DetlabError, match="image_id 7"):  # with nothing left, it is the wrong data
+        read_predictions(tmp_path / "results.json", replace(TRUTH, image_ids=(0, 1)), ignore_unknown=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "metric", "published"), [("bbox", "mAP", 0.504581), ("segm", "mask/mAP", 0.319545)]
+)
+def test_cocoapis_sample_results_get_their_published_scores(real_data, kind, metric, published):
+    folder = real_data / "coco_eval"
+    truth = load_val(Source(format="coco", annotations=folder / "instances_val2014_100.json"))
+    predictions = read_predictions(folder / f"instances_val2014_fake{kind}100_results.json", truth)
+    assert score(truth, predictions).metrics[metric] == pytest.approx(published, abs=5e-7)
 
 
 def test_a_missing_file_is_named(tmp_path):

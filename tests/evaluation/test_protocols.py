@@ -59,7 +59,7 @@ def plain_loops(truth, predictions, rule, iou):
     detections = zip(
         -predictions.scores, predictions.images, predictions.labels, predictions.boxes, strict=True
     )
-    detections = sorted(detections, key=lambda row: row[:2])
+    detections = sorted(detections, key=lambda row: (row[0], truth.image_ids[row[1]]))
     figures = []
     for label in range(len(truth.classes)):
         objects = [[] for _ in range(len(truth))]

@@ -14,6 +14,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from detlab.data.table import Annotations
 
+Rectangle = tuple[float, float, float, float]
+
 BACKGROUND = (24, 26, 31)
 _SMALLEST_SIDE = 384  # below this, text that can be read would hide the picture
 _LONGEST_NAME = 28
@@ -21,7 +23,7 @@ _LONGEST_NAME = 28
 
 def class_colour(label: int) -> tuple[int, int, int]:
     """Light colours, with hues a golden angle apart so that neighbouring classes differ most."""
-    red, green, blue = colorsys.hls_to_rgb((0.13 + label * 0.381966) % 1, 0.66, 1.0)
+    red, green, blue = colorsys.hls_to_rgb((0.13 + label * 0.381966) % 1, 0.7, 1.0)
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
@@ -32,7 +34,10 @@ def draw_boxes(
     names: Sequence[str],
     scores: NDArray[Any] | None = None,
 ) -> Image.Image:
-    """A copy of `image` [H, W, 3] with named boxes. A small image is enlarged by a whole factor first."""
+    """A copy of `image` [H, W, 3] with named boxes. A small image is enlarged by a whole factor first.
+
+    A name that would cover another is left out; its box's colour still tells the class.
+    """
     picture = Image.fromarray(image).copy()
     zoom = math.ceil(_SMALLEST_SIDE / max(picture.size))
     picture = picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST)
@@ -44,16 +49,30 @@ def draw_boxes(
     rows = np.flatnonzero(np.isfinite(corners).all((1, 2)))
     corners = corners.clip(0, np.array(picture.size) - 1).reshape(-1, 4)
     if scores is not None:
-        rows = rows[np.argsort(np.asarray(scores)[rows])]  # the most confident end on top
-    for row in rows:
+        rows = rows[np.argsort(-np.asarray(scores)[rows])]
+    for row in rows[::-1]:  # the most confident end on top
         pen.rectangle(corners[row].tolist(), outline=class_colour(int(labels[row])), width=line)
+    tags: list[Rectangle] = []
     for row in rows:
         text = _one_line(names[int(labels[row])]) + ("" if scores is None else f" {scores[row]:.2f}")
         width, height = font.getlength(text) + 2 * line, font.size * 1.25
-        x, y = max(min(corners[row, 0], picture.width - width), 0), max(corners[row, 1] - height, 0)
-        pen.rectangle((x, y, x + width, y + height), fill=class_colour(int(labels[row])))
-        pen.text((x + line, y + height / 2), text, fill="black", font=font, anchor="lm")
+        if tag := place_tag(corners[row].tolist(), width, height, picture.width, tags):
+            pen.rectangle(tag, fill=class_colour(int(labels[row])))
+            pen.text((tag[0] + line, tag[1] + height / 2), text, fill="black", font=font, anchor="lm")
     return picture
+
+
+def place_tag(
+    box: Sequence[float], width: float, height: float, image_width: float, taken: list[Rectangle]
+) -> Rectangle | None:
+    """Room for a box's name above its top edge, or else below it, which joins `taken`. None if both are."""
+    left = max(min(box[0], image_width - width), 0)
+    for top in max(box[1] - height, 0), box[1]:
+        tag = left, top, left + width, top + height
+        if not any(tag[0] < x2 and x1 < tag[2] and tag[1] < y2 and y1 < tag[3] for x1, y1, x2, y2 in taken):
+            taken.append(tag)
+            return tag
+    return None
 
 
 def read_scaled(truth: Annotations, row: int, side: int) -> tuple[NDArray[np.uint8], float]:

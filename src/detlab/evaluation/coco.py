@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detlab.data.table import Annotations
-from detlab.evaluation.predictions import Predictions, run_lengths, to_xywh
+from detlab.evaluation.predictions import Predictions, places_by_id, run_lengths, to_xywh
 
 IOUS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
@@ -65,13 +65,12 @@ def coco_tables(
     truth: Annotations, predictions: Predictions, caps: list[int], backend: str, *, masks: bool
 ) -> Tables:
     """Score boxes, or else masks, keeping each of `caps` detections per image and class."""
+    ids = places_by_id(truth)
     true_boxes, boxes = to_xywh(np.nan_to_num(truth.boxes)), to_xywh(predictions.boxes)
-    objects = _Columns(
-        truth.image_of_each_object(), truth.labels, true_boxes, scored_areas(truth), truth.crowd
-    )
+    true_ids, areas = ids[truth.image_of_each_object()], boxes[:, 2] * boxes[:, 3]
+    objects = _Columns(true_ids, truth.labels, true_boxes, scored_areas(truth), truth.crowd)
     no_crowds = np.zeros(len(predictions), bool)
-    areas = boxes[:, 2] * boxes[:, 3]
-    found = _Columns(predictions.images, predictions.labels, boxes, areas, no_crowds, predictions.scores)
+    found = _Columns(ids[predictions.images], predictions.labels, boxes, areas, no_crowds, predictions.scores)
     if masks:
         assert predictions.masks is not None
         objects = _with_true_masks(objects, truth)
@@ -80,7 +79,9 @@ def coco_tables(
         found = replace(found, segmentation=outlines, area=hotcoco.mask.area(outlines).astype(np.float64))
 
     frame = {
-        "images": [{"id": row, "height": h, "width": w} for row, (h, w) in enumerate(truth.sizes.tolist())],
+        "images": [
+            {"id": n, "height": h, "width": w} for n, h, w in np.column_stack([ids, truth.sizes]).tolist()
+        ],
         "categories": [{"id": label, "name": str(label)} for label in range(len(truth.classes))],
     }
     tables = BACKENDS[backend](frame, objects, found, "segm" if masks else "bbox", caps)
@@ -93,7 +94,7 @@ def _with_true_masks(objects: _Columns, truth: Annotations) -> _Columns:
     """An object that has only a box is neither a miss nor a false positive for masks."""
     assert truth.masks is not None
     outlines, areas = [], objects.area.copy()
-    for row, (height, width) in enumerate(truth.sizes[objects.image_id].tolist()):
+    for row, (height, width) in enumerate(truth.sizes[truth.image_of_each_object()].tolist()):
         counts = truth.masks.rle(row, height, width)
         if counts is None:
             counts = hotcoco.mask.fr_bbox(objects.bbox[row].tolist(), height, width)["counts"]

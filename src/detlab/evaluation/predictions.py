@@ -1,19 +1,27 @@
 """A detector's output on one split, and COCO's result format, in which it is kept."""
 
-import codecs
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
+import hotcoco
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from detlab.data.masks import NO_MASK, rle_of
+from detlab.data.masks import compress as compress_runs
 from detlab.data.table import Annotations, Id, Packed
+from detlab.data.text import read_json
 from detlab.errors import DetlabError
 from detlab.files import atomic_write
+
+log = logging.getLogger(__name__)
+
+_ABSENT = msgspec.Raw()
 
 
 @dataclass(frozen=True)
@@ -33,9 +41,15 @@ class Predictions:
         """These rows, without masks."""
         return Predictions(self.images[rows], self.boxes[rows], self.scores[rows], self.labels[rows])
 
-    def ranked(self) -> "Predictions":
-        """Best first. As in COCO, equal scores go by image and then keep their order."""
-        return self.take(np.lexsort((self.images, -self.scores)))
+    def ranked(self, truth: Annotations) -> "Predictions":
+        """Best first. Equal scores go by image id, and then keep their order."""
+        return self.take(np.lexsort((places_by_id(truth)[self.images], -self.scores)))
+
+
+def places_by_id(truth: Annotations) -> NDArray[np.int64]:
+    """Where each image comes when sorted by id, which is how pycocotools orders equal scores."""
+    keys = [(isinstance(image_id, str), image_id) for image_id in truth.image_ids]
+    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
 
 
 def to_xywh(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -50,17 +64,12 @@ def run_lengths(masks: Packed, sizes: NDArray[np.int32]) -> list[Any]:
     return [{"size": size, "counts": masks[row].decode()} for row, size in enumerate(sizes.tolist())]
 
 
-class _Mask(msgspec.Struct, gc=False):
-    size: tuple[int, int]
-    counts: str | list[int]
-
-
 class _Result(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
     image_id: Id
     category_id: Id | None = None
     bbox: list[float] | None = None
     score: float
-    segmentation: _Mask | list[list[float]] | None = None
+    segmentation: msgspec.Raw = _ABSENT
 
 
 def write_predictions(path: Path, predictions: Predictions, truth: Annotations) -> None:
@@ -73,92 +82,86 @@ def write_predictions(path: Path, predictions: Predictions, truth: Annotations) 
     if predictions.masks is not None:
         masks = run_lengths(predictions.masks, truth.sizes[predictions.images])
         for result, mask in zip(results, masks, strict=True):
-            result.segmentation = mask
+            result.segmentation = msgspec.Raw(msgspec.json.encode(mask))
     with atomic_write(path) as file:
         file.write(msgspec.json.encode(results))
 
 
-def read_predictions(path: Path, truth: Annotations, *, proposals: bool = False) -> Predictions:
+def read_predictions(
+    path: Path, truth: Annotations, *, proposals: bool = False, ignore_unknown: bool = False
+) -> Predictions:
     """Read COCO's result format. A result with a mask and no box gets the mask's tight box.
 
-    `proposals` have no class, so whatever the file gives as one goes unread.
+    `proposals` have no class, so whatever the file gives as one goes unread. `ignore_unknown` leaves out
+    detections of images and classes that `truth` lacks, as when it is a part of the data.
     """
-    results = _decode(path)
-    images = _rows_of([result.image_id for result in results], truth.image_ids, (), "image_id", path)
+    results = read_json(str(path), list[_Result], "a list of image_id, category_id, bbox and score")
     categories = [truth.classes.ids[0] if proposals else result.category_id for result in results]
-    labels = _rows_of(categories, truth.classes.ids, truth.classes.names, "category_id", path)
-    masks = None
-    if any(result.segmentation for result in results):
-        masks = Packed.of(_complete_masks(results, truth.sizes[images], path))
+    _require(
+        [each is not None for each in categories], path, "has no category_id; add it, or set proposals=true"
+    )
+    images = _rows_of([result.image_id for result in results], truth.image_ids, ())
+    labels = _rows_of(categories, truth.classes.ids, truth.classes.names).astype(np.int32)
+    known = (images >= 0) & (labels >= 0)
+    if not known.all():
+        problem = _describe_unknown(results[known.argmin()], truth, image_known=images[known.argmin()] >= 0)
+        if not (ignore_unknown and known.any()):
+            remedy = ", or set ignore_unknown=true" if known.any() else ""
+            raise DetlabError(f"{path}: {problem}; use its ids, choose another split with data.val{remedy}.")
+        log.warning(f"{path}: {(~known).sum()} of {len(known)} detections are left out; for one, {problem}.")
 
+    numbers, masks = np.flatnonzero(known), None
+    if any(result.segmentation and bytes(result.segmentation) not in NO_MASK for result in results):
+        _require([bool(each.segmentation) for each in results], path, "has no mask, though others do; add it")
+        sizes = truth.sizes[images].tolist()
+        masks = Packed.of(_read_mask(results[row], sizes[row], row, path) for row in numbers.tolist())
+
+    results = list(compress(results, known.tolist()))
     boxes = [result.bbox or () for result in results]
-    _require(np.fromiter(map(len, boxes), int) == 4, "needs a bbox of x, y, width and height", path)
+    complete = np.fromiter(map(len, boxes), int) == 4
+    _require(complete, path, "needs a bbox of x, y, width and height; correct it", numbers)
     corners = np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
-    scores = np.array([result.score for result in results], np.float64)
-    _require(np.isfinite(corners).all(1) & np.isfinite(scores), "has a number that is not finite", path)
     corners[:, 2:] += corners[:, :2]
-    return Predictions(images, corners, scores, labels.astype(np.int32), masks)
+    scores = np.array([result.score for result in results], np.float64)
+    finite = np.isfinite(corners).all(1) & np.isfinite(scores)
+    _require(finite, path, "has a number that is not finite; correct it", numbers)
+    return Predictions(images[known], corners, scores, labels[known], masks)
 
 
-def _decode(path: Path) -> list[_Result]:
-    try:
-        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        return msgspec.json.decode(content, type=list[_Result], strict=False)
-    except OSError as error:
-        raise DetlabError(f"Cannot read {path} ({error.strerror}); check the path.") from None
-    except (ValueError, RecursionError) as error:
+def _require(valid: ArrayLike, path: Path, problem: str, rows: NDArray[np.int64] | None = None) -> None:
+    """`rows` are where in the file the detections stand, if some were left out."""
+    if len(invalid := np.flatnonzero(~np.asarray(valid, bool))):
         raise DetlabError(
-            f"{path} is not in COCO's result format ({error}); "
-            "give a UTF-8 JSON list of objects with image_id, category_id, bbox and score."
-        ) from None
+            f"{path}: detection {(invalid if rows is None else rows[invalid])[0] + 1} {problem}."
+        )
 
 
-def _require(valid: NDArray[np.bool_], problem: str, path: Path) -> None:
-    if not valid.all():
-        raise DetlabError(f"{path}: detection {valid.argmin() + 1} {problem}; correct or remove it.")
-
-
-def _rows_of(
-    given: list[Any], ids: Sequence[Id], names: Sequence[str], field: str, path: Path
-) -> NDArray[np.int64]:
+def _rows_of(given: list[Any], ids: Sequence[Id], names: Sequence[str]) -> NDArray[np.int64]:
     """Look ids up as written, or else as text (7 and "7" agree, 7 and "007" don't), or else as names."""
     exact = {value: row for row, value in enumerate(ids)}
     as_text = {str(value): row for known in (names, ids) for row, value in enumerate(known)}
-    rows = {value: exact.get(value, as_text.get(str(value), -1)) for value in dict.fromkeys(given)}
-    if None in rows:
-        raise DetlabError(
-            f"{path}: detection {given.index(None) + 1} has no {field}; add it, or set proposals=true."
-        )
-    if unknown := [value for value, row in rows.items() if row < 0]:
-        others = f" (nor are {len(unknown) - 1} more)" if len(unknown) > 1 else ""
-        raise DetlabError(
-            f"{path}: {field} {unknown[0]!r} is not in this split of the data{others}; choose the data that "
-            f"the predictions were made on, or write its own ids, such as {', '.join(map(repr, ids[:3]))}."
-        )
+    rows = {value: exact.get(value, as_text.get(str(value), -1)) for value in set(given)}
     return np.fromiter(map(rows.__getitem__, given), np.int64, len(given))
 
 
-def _complete_masks(results: list[_Result], sizes: NDArray[np.int32], path: Path) -> list[bytes]:
-    """Every result's compressed counts. Results without a box are given one."""
-    from hotcoco import mask as rle
+def _describe_unknown(result: _Result, truth: Annotations, image_known: bool) -> str:
+    field, ids = ("category_id", truth.classes.ids) if image_known else ("image_id", truth.image_ids)
+    examples = ", ".join(map(repr, ids[:3])) + (", ..." if len(ids) > 3 else "")
+    return f"the {field} {getattr(result, field)!r} is not in this split, which has {examples}"
 
-    masks = []
-    for number, (result, (height, width)) in enumerate(zip(results, sizes.tolist(), strict=True), 1):
-        given = result.segmentation
-        try:
-            if not given:
-                raise ValueError("there is none, though other detections have one")
-            if isinstance(given, list):
-                mask = rle.merge([rle.fr_poly(polygon, height, width) for polygon in given])
-            elif given.size != (height, width):
-                raise ValueError(f"its size is {list(given.size)}")
-            else:
-                mask = rle.merge([{"size": [height, width], "counts": given.counts}])
-        except ValueError as error:
-            raise DetlabError(
-                f"{path}: the segmentation of detection {number} is not valid ({error}); "
-                f"give polygons, or run lengths at its image's size of [{height}, {width}]."
-            ) from None
-        result.bbox = result.bbox or rle.to_bbox(mask).tolist()
-        masks.append(mask["counts"])
-    return masks
+
+def _read_mask(result: _Result, size: list[int], row: int, path: Path) -> bytes:
+    """A result's compressed counts. If it has no box, it is given one."""
+    height, width = size
+    try:
+        counts = rle_of(bytes(result.segmentation), height, width) or compress_runs(
+            [height * width], height, width
+        )
+        box = hotcoco.mask.to_bbox({"size": size, "counts": counts})  # which also checks them
+    except ValueError as error:
+        raise DetlabError(
+            f"{path}: the mask of detection {row + 1} is not valid ({error}); "
+            "give polygons or run lengths at the original image's size."
+        ) from None
+    result.bbox = result.bbox or box.tolist()
+    return counts

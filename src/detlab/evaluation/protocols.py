@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from detlab.data.rows import take_objects
 from detlab.data.table import Annotations
 from detlab.evaluation.coco import SIZES, scored_areas
 from detlab.evaluation.curves import ELEVEN_RECALLS, Outcomes
@@ -47,7 +48,7 @@ class CocoMatcher:
     """COCO's rules for boxes, where more is needed than the totals that the scoring libraries return."""
 
     def __init__(self, truth: Annotations, predictions: Predictions, max_dets: int) -> None:
-        ranked = predictions.ranked()
+        ranked = predictions.ranked(truth)
         self.truth = truth
         self.detections = ranked.take(place_in_group(cells(truth, ranked.images, ranked.labels)) < max_dets)
         pairs = pairs_by_class(truth, self.detections, truth.crowd, 0.5)
@@ -116,7 +117,7 @@ PROTOCOLS = {
 
 def protocol_metrics(truth: Annotations, predictions: Predictions, name: str, iou: float) -> dict[str, float]:
     protocol = PROTOCOLS[name]
-    outcomes = protocol.match(truth, predictions.ranked(), iou).outcomes(len(truth.classes))
+    outcomes = protocol.match(truth, predictions.ranked(truth), iou).outcomes(len(truth.classes))
     values = {figure: outcomes.mean_ap(recalls) for figure, recalls in protocol.figures.items()}
     return {figure: value for figure, value in values.items() if value is not None}
 
@@ -130,18 +131,8 @@ def _with_ancestors(truth: Annotations) -> Annotations:
     images, labels = truth.image_of_each_object()[rows], np.concatenate([truth.labels, above])
     identities = np.column_stack([cells(truth, images, labels), truth.crowd[rows], truth.boxes[rows]])
     kept = np.union1d(np.arange(len(truth.labels)), np.unique(identities, axis=0, return_index=True)[1])
-    kept = kept[np.lexsort((rows[kept], images[kept]))]
-    rows = rows[kept]
-    return replace(
-        truth,
-        offsets=np.searchsorted(images[kept], np.arange(len(truth) + 1)),
-        labels=labels[kept],
-        boxes=truth.boxes[rows],
-        areas=truth.areas[rows],
-        crowd=truth.crowd[rows],
-        difficult=truth.difficult[rows],
-        masks=None,
-    )
+    kept = kept[np.argsort(rows[kept], kind="stable")]
+    return replace(take_objects(truth, rows[kept]), labels=labels[kept])
 
 
 def _verified(truth: Annotations, found: Predictions) -> NDArray[np.bool_]:
