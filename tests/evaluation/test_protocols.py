@@ -6,6 +6,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from detlab.data.source import Source
+from detlab.data.splits import load_val
 from detlab.errors import DetlabError
 from detlab.evaluation import matching
 from detlab.evaluation.scores import metric_names, score
@@ -49,7 +51,9 @@ def imagenet_rule(box, objects, iou):
 def open_images_rule(box, objects, iou):
     if voc_rule(box, [one for one in objects if not one["group"]], iou):
         return True
-    group = nearest(box, [one for one in objects if one["group"]], iou, group=True)
+    groups = [one for one in objects if one["group"]]
+    outlined_first = sorted(groups, key=lambda one: -fit if (fit := overlap(box, one["box"])) >= iou else 0)
+    group = nearest(box, outlined_first, iou, group=True)
     return group.pop("free", None) if group else False
 
 
@@ -156,6 +160,15 @@ def test_imagenet_forgives_five_pixels_around_a_small_object():
         assert score(truth, found([(0, 0, *box, 0.9)])).metrics["imagenet/mAP"] == expected
 
 
+def test_imagenet_drops_blacklisted_pairs_of_image_and_class():
+    truth = table([(0, 0, *BOX), (1, 0, *BOX)], protocol="imagenet")
+    predictions = found([(1, 0, *ELSEWHERE, 0.9), (0, 0, *BOX, 0.5)])
+    for pair, expected in ((1, 0), 1), ((1, 1), 0.25):
+        assert (
+            score(replace(truth, blacklist=np.int32([pair])), predictions).metrics["imagenet/mAP"] == expected
+        )
+
+
 def test_the_worked_voc_example(real_data):
     def rows(folder):
         for image, path in enumerate(sorted((real_data / "voc_eval" / folder).glob("*.txt"))):
@@ -189,6 +202,11 @@ def test_open_images_counts_a_group_once():
     assert open_images_map(objects, [*inside, (0, 3, *ELSEWHERE, 0.1)], [], crowd=[0]) == 1
 
 
+def test_open_images_lets_a_group_inside_another_be_found():
+    nested = [(0, 3, 0, 0, 200, 200), (0, 3, *BOX)]
+    assert open_images_map(nested, [(*row, 0.9) for row in nested], [], crowd=[0, 1]) == 1.0
+
+
 def test_open_images_copies_labels_up_and_absences_down_but_never_predictions():
     puppy, whole_family = [(0, 2, *BOX)], [(0, label, *BOX, 0.5) for label in range(3)]
     assert open_images_map(puppy, whole_family[2:], []) == pytest.approx(1 / 3)
@@ -203,7 +221,7 @@ def test_open_images_copies_labels_up_and_absences_down_but_never_predictions():
 def test_nothing_detected_is_zero_and_nothing_labelled_is_undefined(protocol):
     assert set(score(table([(0, 0, *BOX)]), found([]), protocol=protocol).metrics.values()) == {0}
     empty = table([], names=NAMES, ancestors=ANCESTORS)
-    assert score(empty, found([(0, 0, *BOX, 1)]), protocol=protocol, proposals=True).metrics == {}
+    assert score(empty, found([(0, 0, *BOX, 1)]), protocol=protocol).metrics == {}
 
 
 @pytest.mark.parametrize(
@@ -212,8 +230,25 @@ def test_nothing_detected_is_zero_and_nothing_labelled_is_undefined(protocol):
         ({"protocol": "voc07"}, "did you mean 'voc'"),
         ({"protocol": "voc", "iou": 50}, "fraction"),
         ({"iou": 0.3}, "does nothing"),
+        ({"protocol": "voc", "proposals": True}, "rules of their own"),
     ],
 )
 def test_a_choice_that_means_nothing_is_refused(options, message):
     with pytest.raises(DetlabError, match=message):
         score(*random_case(0), **options)
+
+
+@pytest.mark.parametrize(
+    ("format", "folder", "figure"),
+    [
+        ("voc", "voc100/voc", "voc07/mAP"),
+        ("imagenet_det", "voc100/imagenet", "imagenet/mAP"),
+        ("open_images", "open_images", "open_images/mAP"),
+    ],
+)
+def test_the_oracle_scores_exactly_one_on_real_labels(real_data, format, folder, figure):
+    truth = load_val(Source(format=format, root=real_data / folder, val="all"))
+    ancestors = truth.ancestors or [()] * len(truth.classes)
+    objects = zip(truth.image_of_each_object(), truth.labels, truth.boxes, strict=True)
+    rows = [(image, named, *box, 1) for image, label, box in objects for named in (label, *ancestors[label])]
+    assert score(truth, found(rows)).metrics[figure] == 1.0

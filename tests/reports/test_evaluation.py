@@ -56,9 +56,9 @@ def test_the_page_shows_the_figures(report):
 def test_the_page_needs_nothing_from_outside_and_names_stay_text(report):
     truth, predictions = with_masks(*random_case(0))
     names = ("<script>alert(1)</script>", '"><iframe src=x>', "猫 & {{ 7 * 7 }}")
-    page = report(replace(truth, classes=Classes(names, names)), predictions, "<embed>", proposals=True)
+    page = report(replace(truth, classes=Classes(names, names)), predictions, "<embed>")
     assert not page.tags & {"script", "iframe", "embed", "link"}
-    assert all(text in page.text for text in (*names, "<embed>", "Masks", "Recall of proposals"))
+    assert all(text in page.text for text in (*names, "<embed>", "Masks"))
     assert {link[:16] for link in page.links} == {"data:image/jpeg;"}
     assert not re.search(r"https?:|url\(|@import", page.source)
 
@@ -78,9 +78,15 @@ def test_a_perfect_model_and_an_empty_split_say_so(report):
     assert "no figure is defined" in report(table([]), found([(0, 0, *BOX, 0.9)])).text
 
 
+def test_proposals_get_their_recall_and_no_figures_that_need_classes(report):
+    page = report(table([(0, 1, *BOX)]), found([(0, 0, 0, 0, 5, 5, 0.9), (0, 0, *BOX, 0.1)]), proposals=True)
+    assert page.text.endswith("1 0.000 0.000 10 1.000 1.000")
+    assert "mAP" not in page.text
+
+
 def test_of_600_classes_the_matrix_shows_the_confused_ones(report):
     truth = table([(label, label, *BOX) for label in range(600)], names=[f"c{label}" for label in range(600)])
     labels = np.append(truth.labels[:-1], 500).astype(np.int32)
     page = report(truth, replace(oracle(truth), labels=labels, scores=np.ones(600)))
-    assert "c500 c599 570 other classes missed" in page.text
+    assert "c500 c599 570 others as one missed" in page.text
     assert len(page.source) < 1_000_000

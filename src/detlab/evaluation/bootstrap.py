@@ -4,7 +4,6 @@ A run keeps the verdict on each of its detections. Drawing images with replaceme
 verdicts, so a comparison needs neither the dataset nor any matching.
 """
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -68,7 +67,7 @@ def save_matches(path: Path, truth: Annotations, predictions: Predictions, max_d
     with atomic_write(path) as file:
         np.savez_compressed(
             file,
-            fingerprint=_fingerprint(truth),
+            fingerprint=truth.fingerprint(),
             image_count=len(truth),
             images=matcher.detections.images.astype(np.int32),
             labels=matcher.detections.labels,
@@ -164,11 +163,3 @@ def _class_ap(
         seen += running_total(sometimes).take(sometimes.cumsum()[hit], axis=1)
         values.append(average_precision(running_total(hit)[:, 1:], seen, objects, RECALLS))
     return np.mean(values, axis=0)
-
-
-def _fingerprint(truth: Annotations) -> str:
-    """Classes enter by name, since their order comes from the training split."""
-    digest = hashlib.sha256(repr((truth.image_ids, [truth.classes.names[k] for k in truth.labels])).encode())
-    for column in truth.offsets, truth.boxes, truth.crowd, truth.difficult:
-        digest.update(column.tobytes())
-    return digest.hexdigest()

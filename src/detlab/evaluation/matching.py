@@ -53,10 +53,7 @@ def find_pairs(
     crowd: NDArray[np.bool_],
     at_least: float,
 ) -> Pairs:
-    """Pairs within a group that overlap by `at_least`: best overlap first, and then the earliest object.
-
-    Overlap is IoU, or for a crowd the share of the detection that lies inside it.
-    """
+    """Pairs within a group that overlap by `at_least`: best overlap first, and then the earliest object."""
     boxes, true_boxes = np.nan_to_num(boxes), np.nan_to_num(true_boxes)
     # Complex numbers sort by their real part first, so one search finds the stretch of a detection's group
     # that it can reach from left to right. Crowded images then cost far less than all their pairs.
@@ -73,7 +70,7 @@ def find_pairs(
     for start, stop in pairwise([0, *cuts, len(counts)]):
         detections = np.repeat(present[start:stop], counts[start:stop])
         objects = order[spans(firsts[start:stop], counts[start:stop])]
-        overlaps = _overlap(boxes[detections], true_boxes[objects], crowd[objects])
+        overlaps = overlap(boxes[detections], true_boxes[objects], crowd[objects])
         kept = overlaps >= at_least
         parts.append((detections[kept], objects[kept], overlaps[kept]))
     pairs = Pairs(*map(np.concatenate, zip(*parts, strict=True)))
@@ -110,11 +107,15 @@ def place_in_group(groups: NDArray[Any]) -> NDArray[np.int64]:
     return places
 
 
-def _overlap(a: NDArray[np.float64], b: NDArray[np.float64], crowd: NDArray[np.bool_]) -> NDArray[np.float64]:
+def overlap(
+    a: NDArray[np.float64], b: NDArray[np.float64], crowd: NDArray[np.bool_] | bool
+) -> NDArray[np.float64]:
+    """IoU, row by row; or where `b` is a crowd, the share of `a` that lies inside it."""
     width = np.minimum(a[:, 2], b[:, 2]) - np.maximum(a[:, 0], b[:, 0])
     height = np.minimum(a[:, 3], b[:, 3]) - np.maximum(a[:, 1], b[:, 1])
     inside = width.clip(0) * height.clip(0)
-    whole = np.where(crowd, box_areas(a), box_areas(a) + box_areas(b) - inside)
+    own = box_areas(a)
+    whole = np.where(crowd, own, own + box_areas(b) - inside)
     return np.divide(inside, whole, out=np.zeros_like(inside), where=inside > 0)
 
 

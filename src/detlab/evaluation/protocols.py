@@ -4,8 +4,10 @@ VOC and ImageNet count pixels from 1, both ends included, and so add 1 to every 
 turn such a box into the stretch that it covers, so no 1 is added here.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +17,19 @@ from detlab.data.rows import take_objects
 from detlab.data.table import Annotations
 from detlab.evaluation.coco import SIZES, scored_areas
 from detlab.evaluation.curves import ELEVEN_RECALLS, Outcomes
-from detlab.evaluation.matching import NOBODY, Pairs, box_areas, claim, find_pairs, place_in_group, spans
+from detlab.evaluation.matching import (
+    NOBODY,
+    Pairs,
+    box_areas,
+    claim,
+    find_pairs,
+    overlap,
+    place_in_group,
+    spans,
+)
 from detlab.evaluation.predictions import Predictions, to_xywh
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -78,12 +91,15 @@ def match_voc(truth: Annotations, ranked: Predictions, iou: float) -> Matches:
 
 def match_imagenet(truth: Annotations, ranked: Predictions, iou: float) -> Matches:
     """A detection takes the best free object. A small object forgives 5 pixels too many on each side."""
-    ignored = truth.difficult | truth.crowd
+    blacklist = np.zeros(0, np.int64) if truth.blacklist is None else cells(truth, *truth.blacklist.T)
+    dropped = np.isin(cells(truth, truth.image_of_each_object(), truth.labels), blacklist)
+    ignored = truth.difficult | truth.crowd | dropped
     width, height = to_xywh(truth.boxes)[:, 2:].clip(0).T
     needed = np.minimum(iou, width * height / ((width + 10) * (height + 10)))
     pairs = pairs_by_class(truth, ranked, np.zeros_like(ignored), needed[needed > 0].min(initial=iou))
     taken = claim(pairs[pairs.overlaps >= needed[pairs.objects]], ignored)
-    return _verdict(truth, ranked, taken, ~ignored, np.ones(len(ranked), bool))
+    false_if_unmatched = ~np.isin(cells(truth, ranked.images, ranked.labels), blacklist)
+    return _verdict(truth, ranked, taken, ~ignored, false_if_unmatched)
 
 
 def match_open_images(truth: Annotations, ranked: Predictions, iou: float) -> Matches:
@@ -95,7 +111,11 @@ def match_open_images(truth: Annotations, ranked: Predictions, iou: float) -> Ma
     truth = _with_ancestors(truth)
     pairs = pairs_by_class(truth, ranked, truth.crowd, iou)
     singles = claim(pairs[~truth.crowd[pairs.objects]].favourites(), truth.difficult)
-    grouped = pairs[truth.crowd[pairs.objects] & ~np.isin(pairs.detections, singles.detections)].favourites()
+    leftover = pairs[truth.crowd[pairs.objects] & ~np.isin(pairs.detections, singles.detections)]
+    # A detection can lie wholly inside several groups. The challenge's code takes the first in the file, so
+    # that a group within another may be impossible to find. Here one that the detection outlines comes first.
+    fit = overlap(ranked.boxes[leftover.detections], truth.boxes[leftover.objects], crowd=False)
+    grouped = leftover.sorted_by(-leftover.overlaps, np.where(fit >= iou, -fit, 0)).favourites()
     false_if_unmatched = _verified(truth, ranked)
     false_if_unmatched[grouped.detections] = False
     taken = singles + claim(grouped, truth.difficult)
@@ -142,6 +162,7 @@ def _verified(truth: Annotations, found: Predictions) -> NDArray[np.bool_]:
     forgive most false positives.
     """
     if truth.verified is None:
+        _warn_of_no_image_labels()
         return np.ones(len(found), bool)
     images, labels, present = truth.verified.T
     known = [cells(truth, images, labels), cells(truth, truth.image_of_each_object(), truth.labels)]
@@ -154,6 +175,14 @@ def _verified(truth: Annotations, found: Predictions) -> NDArray[np.bool_]:
             rows, relatives = _relatives(labels[chosen], family)
             known.append(cells(truth, images[chosen][rows], relatives))
     return np.isin(cells(truth, found.images, found.labels), np.concatenate(known))
+
+
+@cache  # once, and not at every validation
+def _warn_of_no_image_labels() -> None:
+    log.warning(
+        "This split has no image-level labels, so open_images/mAP takes every class as verified in every "
+        "image and may be lower than the challenge's figure; add their CSV file to score it exactly."
+    )
 
 
 def _relatives(

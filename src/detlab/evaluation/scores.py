@@ -40,7 +40,7 @@ class Scores:
             "per_class_AP50": self.per_class_ap50,
             "per_class_objects": self.class_objects,
             "max_dets": self.max_dets,
-            **({} if self.protocol == "coco" else {"protocol_iou": self.protocol_iou}),
+            **({"protocol_iou": self.protocol_iou} if self.protocol in PROTOCOLS else {}),
         }
 
 
@@ -56,11 +56,15 @@ def score(
 ) -> Scores:
     """COCO's figures for boxes, and for masks where both sides have them.
 
-    Beside them come the figures of `protocol`, by default the data's own, at the threshold `iou`. With
-    `proposals` comes the recall of the boxes whatever their class.
+    Beside them come the figures of `protocol`, by default the data's own, at the threshold `iou`.
+    `proposals` have no classes, and so get figures of recall instead of all these.
     """
+    if proposals and (protocol or iou != 0.5):
+        raise DetlabError("Proposals are scored by rules of their own; leave out protocol and iou.")
     protocol = protocol or truth.protocol
     _check_choices(truth, backend, protocol, iou)
+    if proposals:
+        return Scores(proposal_recall(truth, predictions), {}, {}, {}, max_dets, "proposals", iou)
     caps = _caps(max_dets)
     tables = coco_tables(truth, predictions, caps, backend, masks=False)
     metrics = _summary(tables, caps)
@@ -69,8 +73,6 @@ def score(
         metrics |= {f"mask/{name}": value for name, value in of_masks.items()}
     if protocol != "coco":
         metrics |= protocol_metrics(truth, predictions, protocol, iou)
-    if proposals:
-        metrics |= proposal_recall(truth, predictions)
 
     names = truth.classes.names
     counts = np.bincount(truth.labels[wanted_by_coco(truth)], minlength=len(names))
@@ -110,8 +112,8 @@ def _check_choices(truth: Annotations, backend: str, protocol: str, iou: float) 
         raise DetlabError(f"'{backend}' is not a scoring backend; {suggest(backend, BACKENDS)}")
     if protocol not in (known := ["coco", *PROTOCOLS]):
         raise DetlabError(f"'{protocol}' is not a scoring protocol; {suggest(protocol, known)}")
-    if not 0 < iou <= 1:
-        raise DetlabError(f"iou={iou} is not an overlap; give a fraction above 0 and at most 1.")
+    if not 0 < iou < 1:
+        raise DetlabError(f"iou={iou} is not an overlap; give a fraction between 0 and 1.")
     if protocol == "coco" and iou != 0.5:
         raise DetlabError(
             f"COCO's rules fix their own thresholds, so iou={iou} does nothing; add protocol=voc."

@@ -34,8 +34,11 @@ def write_report(
     path: Path, truth: Annotations, predictions: Predictions, scores: Scores, title: str
 ) -> None:
     """Write the page. Images that can't be read are left blank under their boxes."""
-    diagnosis = diagnose(truth, predictions, scores.max_dets)
     metrics = scores.metrics
+    if scores.protocol == "proposals":
+        _write_proposals_report(path, metrics, title)
+        return
+    diagnosis = diagnose(truth, predictions, scores.max_dets)
     write_page(
         path,
         "evaluation.html",
@@ -50,7 +53,6 @@ def write_report(
             name: (value, metrics.get(f"mask/{name}")) for name, value in metrics.items() if "/" not in name
         },
         curves=_precision_chart(scores),
-        proposals=_proposal_chart(metrics),
         errors=ERRORS,
         diagnosis=diagnosis,
         classes=_class_rows(truth, scores, diagnosis),
@@ -72,14 +74,15 @@ def _precision_chart(scores: Scores) -> Chart | None:
     return line_chart(series, "recall", "precision", y_reaches=1)
 
 
-def _proposal_chart(metrics: dict[str, float]) -> Chart | None:
-    if not (budgets := [budget for budget in BUDGETS if f"proposals/AR{budget}" in metrics]):
-        return None
-    series = [
-        Series(name, budgets, [metrics[f"proposals/{key}{budget}"] for budget in budgets])
+def _write_proposals_report(path: Path, metrics: dict[str, float], title: str) -> None:
+    budgets = [budget for budget in BUDGETS if f"proposals/AR{budget}" in metrics]
+    recalls = {
+        name: [metrics[f"proposals/{key}{budget}"] for budget in budgets]
         for name, key in (("at IoU 0.5", "recall50_at_"), ("mean over IoU 0.5 to 0.95", "AR"))
-    ]
-    return line_chart(series, "boxes per image", "recall", y_reaches=1)
+    }
+    series = [Series(name, budgets, values) for name, values in recalls.items()]
+    chart = line_chart(series, "boxes per image", "recall", y_reaches=1)
+    write_page(path, "proposals.html", title=title, budgets=budgets, recalls=recalls, chart=chart)
 
 
 def _class_rows(truth: Annotations, scores: Scores, diagnosis: Diagnosis) -> list[dict[str, Any]]:
@@ -113,11 +116,12 @@ def _matrix(truth: Annotations, diagnosis: Diagnosis) -> _Matrix:
     labels = np.setdiff1d(np.union1d(true, detected), [NOBODY])
     rest = []
     if len(labels) > _CLASSES_IN_MATRIX:
-        wrong = true != detected
-        weights = counts * wrong * np.where((true == NOBODY) | (detected == NOBODY), 1 / counts.sum(), 1)
+        # Misses and false positives only break ties.
+        with_nothing = (true == NOBODY) | (detected == NOBODY)
+        weights = counts * (true != detected) / np.where(with_nothing, counts.sum(), 1)
         trouble = np.zeros(len(truth.classes) + 1)
         np.add.at(trouble, [true, detected], [weights, weights])
-        rest = [f"{len(labels) - _CLASSES_IN_MATRIX} other classes"]
+        rest = [f"{len(labels) - _CLASSES_IN_MATRIX} others as one"]
         labels = np.sort(labels[np.argsort(-trouble[labels], kind="stable")[:_CLASSES_IN_MATRIX]])
     names = [truth.classes.names[label] for label in labels] + rest
     place = np.full(len(truth.classes) + 1, len(labels))
