@@ -1,0 +1,1 @@
+"""One-stage detectors: priors + head + coder + assigner + loss."""

@@ -1,0 +1,1 @@
+"""Classification and box losses over whole padded batches."""

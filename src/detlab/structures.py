@@ -1,0 +1,65 @@
+"""The records that parts hand each other. Boxes are float32 pixel corners, and labels run from 0."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+BACKGROUND = -1
+"""The label of a prior that has no object."""
+
+
+class Level(NamedTuple):
+    """What a backbone or neck reports about one of its feature maps."""
+
+    stride: int
+    channels: int
+
+
+@dataclass(frozen=True)
+class TensorRecord:
+    """A record whose tensors move between devices together."""
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        tensors = {name: function(value) for name, value in values.items() if isinstance(value, Tensor)}
+        records = {
+            name: value.map(function) for name, value in values.items() if isinstance(value, TensorRecord)
+        }
+        return replace(self, **tensors, **records)
+
+    def to(self, device: torch.device | str) -> Self:
+        # A copy to the host that does not block may be read before it has arrived.
+        return self.map(lambda tensor: tensor.to(device, non_blocking=torch.device(device).type == "cuda"))
+
+    def pin_memory(self) -> Self:
+        return self.map(Tensor.pin_memory)
+
+
+@dataclass(frozen=True)
+class Targets(TensorRecord):
+    """The objects of B images, padded to G > 0 slots each and never truncated."""
+
+    boxes: Tensor  # [B, G, 4]; padding holds a unit box, harmless in a log or a division
+    labels: Tensor  # [B, G]
+    valid: Tensor  # [B, G] an object to learn
+    ignore: Tensor  # [B, G] a region that is neither object nor background, such as a crowd
+
+
+@dataclass(frozen=True)
+class Batch(TensorRecord):
+    images: Tensor  # uint8 [B, 3, H, W], padded at the right and the bottom
+    sizes: Tensor  # [B, 2] height and width before padding
+    targets: Targets
+    rows: tuple[int, ...] = ()  # each image's row in its annotation table, which has its id and original size
+
+
+@dataclass(frozen=True)
+class Detections(TensorRecord):
+    """What was found in one image, best first."""
+
+    boxes: Tensor  # [D, 4]
+    scores: Tensor  # [D]
+    labels: Tensor  # [D]

@@ -1,0 +1,38 @@
+"""Small builders that tests of several packages share."""
+
+import torch
+
+from detlab.structures import Batch, Targets
+
+
+def architecture(**changes):
+    """RetinaNet on ResNet-18. A change that names a part replaces it; any other adds settings."""
+    parts = {
+        "model": {"name": "retinanet"},
+        "backbone": {"name": "timm", "network": "resnet18"},
+        "neck": {"name": "fpn"},
+        "loss": {"name": "focal"},
+        "box_loss": {"name": "smooth_l1"},
+    }
+    return {kind: part | changes.get(kind, {}) for kind, part in parts.items()}
+
+
+def make_batch(sizes, objects, seed=0):
+    """Noise images of the given (height, width), each with its list of (x1, y1, x2, y2, label)."""
+    height, width = (-(-max(side) // 32) * 32 for side in zip(*sizes, strict=True))
+    generator = torch.Generator().manual_seed(seed)
+    images = torch.randint(256, (len(sizes), 3, height, width), generator=generator, dtype=torch.uint8)
+    slots = max(1, *map(len, objects))
+    table = torch.tensor(
+        [[*own, *[(0, 0, 1, 1, 0)] * (slots - len(own))] for own in objects], dtype=torch.float32
+    )
+    valid = torch.arange(slots) < torch.tensor([len(own) for own in objects])[:, None]
+    targets = Targets(table[..., :4], table[..., 4].long(), valid, torch.zeros_like(valid))
+    return Batch(images, torch.tensor(sizes), targets, tuple(range(len(sizes))))
+
+
+def assert_close(actual, expected, name="", tolerance=1e-4):
+    """Equal to within `tolerance` of the expected tensor's largest magnitude."""
+    assert actual.shape == expected.shape, name
+    error, scale = (actual - expected).abs().max().item(), expected.abs().max().item()
+    assert error <= tolerance * scale, f"{name} differs by {error:.3g} at a scale of {scale:.3g}"
