@@ -1,4 +1,4 @@
-"""The one exception that users are meant to see."""
+"""The ways in which a command ends early without a bug of ours."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,17 @@ from collections.abc import Iterable
 
 class DetlabError(Exception):
     """Something the user can fix. The message is one sentence with the cause and the remedy."""
+
+
+class MeaninglessCombination(DetlabError):
+    """Settings that are each valid, but not together. A sweep lists such a job as skipped, not failed."""
+
+
+class Interrupted(BaseException):
+    """A signal stopped the job. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+    def __init__(self, signal_number: int, results: dict[str, float] | None = None) -> None:
+        self.signal_number, self.results = signal_number, results or {}
 
 
 def suggest(word: str, options: Iterable[str]) -> str:

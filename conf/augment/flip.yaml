@@ -1,0 +1,2 @@
+# Left-right flips alone, as in the COCO recipes.
+flip: 0.5

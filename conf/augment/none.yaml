@@ -1,0 +1,2 @@
+# Images as they are.
+flip: 0

@@ -1,0 +1,17 @@
+defaults:
+  - base
+  - _self_
+  - data: null
+
+command: eval
+weights: null  # a run folder or a checkpoint; it brings its own data settings
+predictions: null  # or a file in COCO's result format
+max_dets: null  # the checkpoint's, or else 100
+protocol: null  # voc, open_images or imagenet; by default the data's own, beside COCO's
+iou: 0.5  # the threshold of those protocols
+proposals: false  # also report recall against the number of boxes, whatever their class
+backend: hotcoco
+report: true  # write report.html
+
+data: {}
+trainer: {}

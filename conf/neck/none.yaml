@@ -1,0 +1,2 @@
+# The backbone's own levels, with nothing passed between them.
+name: none

@@ -1,0 +1,12 @@
+# AdamW with warm-up, length and weight averaging sized to the dataset.
+optimizer: adamw
+lr: 3.0e-4
+backbone_lr_factor: 1.0
+momentum: 0.9
+weight_decay: 0.05
+max_gradient_norm: 10
+epochs: auto
+warmup: 0.1  # of the run, up to max_warmup_steps
+max_warmup_steps: 1000
+decay: linear
+ema: true

@@ -1,0 +1,26 @@
+defaults:
+  - base
+  - _self_
+  - data: shapes
+  - trainer: default
+  - logger: wandb
+  - model: retinanet
+  - experiment: null
+
+command: train
+seed: 0
+time: null  # a wall-clock budget for the whole fit, such as 90s, 5m or 2h
+metric: mAP  # picks the best checkpoint, and ranks runs
+max_dets: 100  # detections kept for an image, by the model and the evaluator alike
+backend: hotcoco  # or pycocotools: the same figures, more slowly
+
+data:
+  root: null
+  train: null  # split names; null finds the usual ones, and `all` names every image
+  val: null
+  size: 512  # pixels, or [smallest,largest] for multi-scale training
+  resize: longest  # the side that `size` sets: longest, shortest, or both with stretch
+  max_size: null  # caps the longest side under resize=shortest
+  batch_size: 8  # of one optimiser step, over all devices
+  workers: auto
+  repeat_threshold: 0  # repeat the images of classes that fewer than this share of images show

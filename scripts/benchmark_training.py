@@ -1,0 +1,177 @@
+"""Time RetinaNet-R50's training step, ours and torchvision's in turn, on whatever device is present.
+
+    python scripts/benchmark_training.py [--size 512 512] [--batch 4] [--precision 32|16] [--rounds 7]
+
+Both get the same images and objects, 80 classes, frozen norms, a frozen stem and first stage, and SGD with
+momentum. Each lives in a process of its own, so neither's allocator settings or peak memory touch the other.
+"""
+
+import argparse
+import multiprocessing
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+import torch
+from torchvision.models import resnet50
+from torchvision.models.detection import RetinaNet
+from torchvision.models.detection.backbone_utils import _resnet_fpn_extractor
+from torchvision.ops import FrozenBatchNorm2d
+from torchvision.ops.feature_pyramid_network import LastLevelP6P7
+
+from detlab.inference.stopwatch import describe_device, synchronize
+from detlab.models.parts import build_detector
+from detlab.ops.tuning import half_precision, tune_process
+from detlab.structures import Batch, Targets
+from detlab.training.optimizers import build_optimizer
+from detlab.training.schedule import Schedule
+
+CLASSES = 80
+OBJECTS_PER_IMAGE = 7  # COCO's mean
+LEARNING_RATE = 1e-6  # the weights are random, and must stay finite
+RETINANET_R50 = {
+    "model": {"name": "retinanet", "anchor_scale": 4},
+    "backbone": {"name": "timm", "network": "resnet50", "frozen_stages": 2, "norm": "frozen"},
+    "neck": {"name": "fpn", "extra_levels_from": "neck"},
+    "loss": {"name": "focal"},
+    "box_loss": {"name": "smooth_l1", "beta": 0},
+}
+
+
+@dataclass(frozen=True)
+class Work:
+    device: str
+    batch: int = 4
+    size: tuple[int, int] = (512, 512)
+    half: bool = False
+
+
+Contender = tuple[Callable[[Batch], dict[str, torch.Tensor]], torch.optim.Optimizer]
+
+
+def random_batch(work: Work, seed: int) -> Batch:
+    """Objects from 3% to 70% of the image's side, evenly spread on a log scale."""
+    generator = torch.Generator().manual_seed(seed)
+    shape, extent = (work.batch, OBJECTS_PER_IMAGE), torch.tensor(work.size[::-1])
+    sides = 0.03 * (0.7 / 0.03) ** torch.rand(*shape, 1, generator=generator)
+    sizes = extent * sides * (0.7 + 0.6 * torch.rand(*shape, 2, generator=generator))
+    starts = (extent - sizes) * torch.rand(*shape, 2, generator=generator)
+    everything = torch.ones(shape, dtype=torch.bool)
+    labels = torch.randint(CLASSES, shape, generator=generator)
+    targets = Targets(torch.cat([starts, starts + sizes], -1), labels, everything, ~everything)
+    images = torch.randint(256, (work.batch, *work.size, 3), generator=generator, dtype=torch.uint8)
+    return Batch(images.permute(0, 3, 1, 2), torch.tensor([work.size] * work.batch), targets)
+
+
+def detlab(work: Work) -> Contender:
+    tune_process()
+    detector = build_detector(RETINANET_R50, CLASSES).to(work.device)
+    # timm starts each residual branch at zero, which would hand us gradients of zero to skip.
+    for name, value in detector.named_buffers():
+        if name.endswith("norm.weight"):
+            value.fill_(0.5)
+    return detector.loss, build_optimizer(detector, Schedule(optimizer="sgd", lr=LEARNING_RATE))
+
+
+def torchvision(work: Work) -> Contender:
+    trunk = resnet50(norm_layer=FrozenBatchNorm2d)
+    backbone = _resnet_fpn_extractor(
+        trunk, 3, returned_layers=[2, 3, 4], extra_blocks=LastLevelP6P7(256, 256)
+    )
+    model = RetinaNet(backbone, CLASSES, min_size=min(work.size), max_size=max(work.size)).to(work.device)
+
+    def loss(batch: Batch) -> dict[str, torch.Tensor]:
+        objects = zip(batch.targets.boxes, batch.targets.labels, strict=True)
+        return model(
+            list(batch.images / 255), [{"boxes": boxes, "labels": labels} for boxes, labels in objects]
+        )
+
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    return loss, torch.optim.SGD(trainable, LEARNING_RATE, momentum=0.9, weight_decay=1e-4)
+
+
+def peak_memory(device: str) -> float:
+    """In bytes; NaN on Windows' CPU, which has no `resource`."""
+    if device == "cuda":
+        return torch.cuda.max_memory_allocated()
+    if sys.platform == "win32":
+        return float("nan")
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def serve(contender: Callable[[Work], Contender], work: Work, requests: Connection) -> None:
+    """For each seed received, take one step and answer with its seconds and the peak memory so far."""
+    torch.manual_seed(0)
+    loss, optimizer = contender(work)
+    half = half_precision(work.device) or torch.bfloat16
+    while (seed := requests.recv()) is not None:
+        batch = random_batch(work, seed).to(work.device)
+        synchronize(torch.device(work.device))
+        start = time.perf_counter()
+        with torch.autocast(work.device, half, enabled=work.half):
+            total = sum(loss(batch).values())
+        total.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        synchronize(torch.device(work.device))
+        seconds = time.perf_counter() - start
+        assert total.isfinite(), f"{contender.__name__}'s loss is {total}"
+        requests.send((seconds, peak_memory(work.device)))
+
+
+def compare(work: Work, rounds: int, warm_up: int) -> None:
+    context = multiprocessing.get_context("spawn")
+    pipes = {}
+    for contender in (detlab, torchvision):
+        pipes[contender.__name__], far_end = context.Pipe()
+        context.Process(target=serve, args=(contender, work, far_end), daemon=True).start()
+        far_end.close()
+    steps: dict[str, list[tuple[float, float]]] = {name: [] for name in pipes}
+    for seed in range(warm_up + rounds):
+        for name, pipe in pipes.items():
+            pipe.send(seed)
+            steps[name].append(pipe.recv())
+    for pipe in pipes.values():
+        pipe.send(None)
+
+    precision = "mixed precision" if work.half else "float32"
+    print(f"{describe_device(torch.device(work.device))}, {precision}, {work.batch} images of {work.size}")
+    medians = {}
+    for name, measured in steps.items():
+        seconds = [step[0] for step in measured[warm_up:]]
+        medians[name] = statistics.median(seconds)
+        spread = f"{min(seconds):.3f} to {max(seconds):.3f}"
+        print(
+            f"{name:12} {medians[name]:.3f} s a step ({spread}), peak memory {measured[-1][1] / 1e9:.2f} GB"
+        )
+    memory = steps["detlab"][-1][1] / steps["torchvision"][-1][1]
+    print(
+        f"detlab is {medians['torchvision'] / medians['detlab']:.2f} times as fast, in {memory:.2f} times the memory"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--device", default="cuda" if torch.cuda.is_available() else "cpu", choices=["cpu", "cuda"]
+    )
+    parser.add_argument(
+        "--size", type=int, nargs=2, default=Work.size, help="height and width, multiples of 32"
+    )
+    parser.add_argument("--batch", type=int, default=Work.batch)
+    parser.add_argument("--precision", type=int, default=32, choices=[32, 16])
+    parser.add_argument("--rounds", type=int, default=7)
+    arguments = parser.parse_args()
+    work = Work(arguments.device, arguments.batch, tuple(arguments.size), half=arguments.precision == 16)
+    compare(work, arguments.rounds, warm_up=1 if work.device == "cpu" else 10)
+
+
+if __name__ == "__main__":
+    main()

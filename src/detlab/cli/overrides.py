@@ -1,0 +1,73 @@
+"""From what the user typed to overrides that Hydra reads as they were meant."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+import detlab
+
+# conf/ lies inside the package in a wheel, and at the top of a checkout.
+_PACKAGE = Path(detlab.__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+TEXT_KEYS = {
+    *("data.root", "data.train", "data.val", "data.images", "data.annotations", "data.classes"),
+    *("weights", "predictions", "resume", "logger.name", "logger.group", "hydra.run.dir", "hydra.sweep.dir"),
+}
+
+
+def groups() -> list[str]:
+    return sorted(folder.name for folder in CONF.iterdir() if folder.is_dir() and folder.name != "hydra")
+
+
+def key_of(argument: str) -> str:
+    return argument.partition("=")[0].lstrip("+~")
+
+
+def is_sweep(arguments: Sequence[str]) -> bool:
+    return bool({"-m", "--multirun"} & set(arguments))
+
+
+def prepare(arguments: Sequence[str]) -> list[str]:
+    """Hydra's own flags come first, since it refuses overrides on both sides of one."""
+    flags = [argument for argument in arguments if argument.startswith("-") or "=" not in argument]
+    overrides = [_prepared(argument, is_sweep(arguments)) for argument in arguments if argument not in flags]
+    keys = set(map(key_of, overrides))
+    if keys & {"data.root", "data.annotations"} and "data" not in keys:
+        overrides.insert(0, "data=auto")
+    return flags + overrides
+
+
+def _prepared(argument: str, sweep: bool) -> str:
+    key, _, value = argument.partition("=")
+    if key.lstrip("+") in TEXT_KEYS and value != "null" and not value.startswith(("'", '"', "['", '["')):
+        value = _as_text(key, value, sweep)
+    if (
+        key.startswith(("~", "hydra.", "hydra/"))
+        or (key.startswith("+") and "." not in key)
+        or key in groups()
+    ):
+        return f"{key}={value}"
+    # Our own checks know every key that applies, and can suggest the one that was meant; Hydra's know neither.
+    return f"++{key.lstrip('+')}={value}"
+
+
+def _as_text(key: str, value: str, sweep: bool) -> str:
+    """Quoted, or Hydra would refuse letters beyond ASCII, brackets and `=`, and read 007 as a number."""
+    if (
+        value.startswith("[")
+        and value.endswith("]")
+        and key.lstrip("+") in ("data.train", "data.val", "data.classes")
+    ):
+        lists = value[1:-1].split("],[") if sweep else [value[1:-1]]
+        return ",".join(
+            f"[{','.join(_quoted(item.strip()) for item in items.split(','))}]" for items in lists
+        )
+    return (
+        ",".join(map(_quoted, value.split(","))) if sweep and not key.startswith("hydra.") else _quoted(value)
+    )
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()

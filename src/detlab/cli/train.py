@@ -1,0 +1,61 @@
+"""usage: detlab train [KEY=VALUE ...]        (or: python train.py ...)
+
+Train a detector. With no dataset named, it learns generated shapes.
+
+  detlab train model=retinanet neck=fpn
+  detlab train data.root=PATH backbone=resnet18 data.size=320 time=5m
+  detlab train experiment=retinanet_coco data.root=PATH trainer.devices=8
+  detlab train resume=outputs/RUN
+
+`detlab list` shows the options of each group, and `detlab train --cfg job` every setting.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from detlab.cli.compose import run_with_hydra
+from detlab.cli.console import command_line, print_scores, short
+from detlab.cli.overrides import key_of
+from detlab.cli.resume import resumed_run
+from detlab.errors import Interrupted
+from detlab.runs import RunFolder
+from detlab.sweeps.jobs import require_no_run, run_job
+
+
+def main(arguments: Sequence[str]) -> None:
+    if "resume" in map(key_of, arguments):
+        _train(*resumed_run(arguments))
+    else:
+        run_with_hydra("train", arguments, _start)
+
+
+def _start(config: dict[str, Any], run: RunFolder) -> None:
+    require_no_run(run)
+    _train(config, run)
+
+
+def _train(config: dict[str, Any], run: RunFolder) -> None:
+    try:
+        results = run_job(config, run)
+    except Interrupted:
+        if run.last.exists():
+            print(f"\nInterrupted. To go on:\n  {command_line('train', f'resume={short(run.path)}')}")
+        raise
+    if results:
+        _print_summary(results, run)
+
+
+def _print_summary(results: dict[str, Any], run: RunFolder) -> None:
+    folder, timing = short(run.path), results["timing"]
+    print(
+        f"\nTrained {results['epochs']:.3g} epochs in {results['train_seconds']:.0f} s. The best checkpoint has:\n"
+    )
+    print_scores(results)
+    print(
+        f"\n  {results['params'] / 1e6:.1f}M parameters, {results['gflops']:.1f} GFLOPs, "
+        f"{results['fps']:.1f} FPS ({timing['device']}, {timing['precision']})"
+        f"\n\nIn {folder}: results.json, curves.png, samples/ and checkpoints/. Next, to see where it goes wrong:"
+        f"\n  {command_line('eval', f'weights={folder}')}"
+        "\nor to train on your own images:"
+        f"\n  {command_line('train', 'data.root=PATH', 'backbone=resnet18', 'time=10m')}"
+    )

@@ -1,0 +1,58 @@
+"""Which images make up each batch. Both orders are pure functions, so they hold on any number of devices."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detlab.data.pipeline.samples import padded
+from detlab.data.table import Annotations
+
+VALIDATION_PIXELS = 2**21  # in a batch: eight images of 512 x 512
+MAX_VALIDATION_BATCH = 32
+
+
+class TrainingOrder:
+    """The global batch of every step, from (seed, epoch) alone, so that a resumed run continues it exactly."""
+
+    def __init__(self, table: Annotations, batch_size: int, seed: int, repeat_threshold: float = 0.0) -> None:
+        self.batch_size, self.seed = batch_size, seed
+        self.repeats = repeat_factors(table, repeat_threshold)
+        self.tall = table.sizes[:, 0] > table.sizes[:, 1]
+        self.steps_per_epoch = -(-round(self.repeats.sum()) // batch_size)
+        self._epoch, self._batches = -1, np.zeros((0, batch_size), np.int64)
+
+    def rows(self, step: int) -> NDArray[np.int64]:
+        epoch, position = divmod(step, self.steps_per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._batches = epoch, self._shuffle(epoch)
+        return self._batches[position]
+
+    def _shuffle(self, epoch: int) -> NDArray[np.int64]:
+        rng = np.random.default_rng([self.seed, epoch])
+        order = rng.permutation(len(self.repeats))
+        # Rounding the running total gives each image its fraction of a repeat on average, at a fixed length.
+        copies = np.diff(np.floor(self.repeats[order].cumsum() + rng.random()), prepend=0).astype(np.int64)
+        rows = np.resize(rng.permutation(order.repeat(copies)), self.steps_per_epoch * self.batch_size)
+        # Wide and tall images go in separate batches, or both would be padded to a square.
+        rows = rows[np.argsort(self.tall[rows], kind="stable")]
+        return rng.permutation(rows.reshape(-1, self.batch_size))
+
+
+def repeat_factors(table: Annotations, threshold: float) -> NDArray[np.float64]:
+    """Gupta et al., "LVIS", 2019: an image recurs sqrt(threshold / f) times, f the image share of its rarest class."""
+    factors = np.ones(len(table))
+    if threshold:
+        pairs = np.unique((table.image_of_each_object() * len(table.classes) + table.labels)[~table.crowd])
+        images, labels = np.divmod(pairs, len(table.classes))
+        np.maximum.at(factors, images, np.sqrt(threshold * len(table) / np.bincount(labels)[labels]))
+    return factors
+
+
+def validation_batches(input_sizes: NDArray[np.int64]) -> list[list[int]]:
+    """Rows that share a batch have the same padded shape, so no image's padding depends on its batch mates."""
+    shapes, shape_of_row = np.unique(padded(input_sizes), axis=0, return_inverse=True)
+    batches = []
+    for index, shape in enumerate(shapes):
+        rows = np.flatnonzero(shape_of_row == index).tolist()
+        size = int(np.clip(VALIDATION_PIXELS // shape.prod(), 1, MAX_VALIDATION_BATCH))
+        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+    return batches

@@ -1,0 +1,135 @@
+"""The LightningDataModule that every format shares."""
+
+import os
+import signal
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Any, ClassVar
+
+import torch
+from pytorch_lightning import LightningDataModule
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from detlab.data.pipeline.augment import Augment
+from detlab.data.pipeline.batches import TrainingBatches, ValidationBatches
+from detlab.data.pipeline.samples import MIN_SIDE
+from detlab.data.pipeline.sampling import TrainingOrder, validation_batches
+from detlab.data.splits import load_splits, load_val
+from detlab.data.table import Annotations, Classes
+from detlab.datamodules.settings import DataSettings
+from detlab.errors import DetlabError
+from detlab.structures import Batch
+
+
+class DetectionDataModule(LightningDataModule):
+    """Takes the keys of the config's `data` section. With no `format`, it recognises the one at `root`.
+
+    The training loader is one endless stream, from `first_step` on. So a run can resume at any step, and
+    workers never drain at the end of an epoch, which a few hundred images would reach every few seconds.
+    """
+
+    format: ClassVar[str] = "auto"
+    train: Annotations
+    val: Annotations
+
+    def __init__(self, augment: Augment | None = None, seed: int = 0, **data: Any) -> None:
+        super().__init__()
+        self.settings = DataSettings.parse({"format": self.format} | data, "data")
+        self.augment, self.seed, self.first_step = augment or Augment(), seed, 0
+
+    def setup(self, stage: str) -> None:
+        if not hasattr(self, "val"):
+            self.read_splits() if stage == "fit" else self.read_val()
+
+    def read_splits(self) -> None:
+        splits = load_splits(self.settings)
+        self.train, self.val = splits.train, splits.val
+        self.settings = self.settings.model_copy(update={"format": splits.format})
+        self.order = TrainingOrder(
+            self.train, self.settings.batch_size, self.seed, self.settings.repeat_threshold
+        )
+
+    def read_val(self, classes: Classes | None = None) -> None:
+        self.val = load_val(self.settings, classes)
+
+    def object_sizes(self) -> Tensor:
+        """The widths and heights [M, 2] of the training objects, in input pixels."""
+        table = self.train
+        scales = (self.settings.resize_rule(table.sizes) / table.sizes)[table.image_of_each_object(), ::-1]
+        sizes = (table.boxes[:, 2:] - table.boxes[:, :2]) * scales
+        usable = (sizes >= MIN_SIDE).all(1) & ~table.crowd
+        if not usable.any():
+            raise DetlabError(
+                f"Every training box is under one pixel at data.size={self.settings.size_range[1]}; "
+                "raise it, or run `detlab check` to see whether the labels are in the right units."
+            )
+        return torch.from_numpy(sizes[usable])
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        rank, ranks = self._place()
+        pieces = self.trainer.accumulate_grad_batches if self.trainer else 1
+        share = split_batch(self.settings.batch_size, ranks, pieces)
+        slots = [range(start, start + share) for start in range(0, self.settings.batch_size, share)]
+        smallest = self.settings.size_range[0]
+        batches = TrainingBatches(self.train, self.order, self.settings.resize_rule, smallest, self.augment)
+        return self._loader(batches, _Steps(self.first_step, slots[rank::ranks]))
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        rank, ranks = self._place()
+        resize = self.settings.resize_rule
+        # Whole batches are dealt out, so no image is repeated. Lightning needs an item on every rank.
+        own = validation_batches(resize(self.val.sizes))[rank::ranks] or [[]]
+        return self._loader(ValidationBatches(self.val, resize), own)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Batch | None:
+        if isinstance(batch, DetlabError):
+            raise batch
+        return batch and batch.to(device)
+
+    def _place(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _loader(self, batches: Dataset[Any], keys: Iterable[Any]) -> DataLoader[Any]:
+        device = self.trainer.strategy.root_device.type if self.trainer else "cpu"
+        workers = self.settings.workers
+        if workers == "auto":
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+            cores //= self.trainer.num_devices if self.trainer else 1
+            # On a CPU, a core does more good in the network than in a worker.
+            workers = cores // 8 if device == "cpu" else max(1, min(8, cores - 1))
+        return DataLoader(
+            batches,
+            batch_size=None,
+            sampler=keys,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=device == "cuda",
+            worker_init_fn=_leave_signals_to_the_trainer,
+            generator=torch.Generator(),  # or starting a loader would draw from the network's random stream
+        )
+
+
+def split_batch(batch_size: int, ranks: int, pieces: int) -> int:
+    """The images in one forward pass, when a global batch is shared by devices and accumulated in pieces."""
+    if batch_size % (ranks * pieces):
+        raise DetlabError(
+            f"data.batch_size={batch_size} does not divide among {ranks} device(s) with "
+            f"trainer.accumulate_grad_batches={pieces}; make it a multiple of {ranks * pieces}."
+        )
+    return batch_size // (ranks * pieces)
+
+
+class _Steps:
+    def __init__(self, first: int, slots: list[range]) -> None:
+        self.first, self.slots = first, slots
+
+    def __iter__(self) -> Iterator[tuple[int, range]]:
+        return ((step, piece) for step in count(self.first) for piece in self.slots)
+
+
+def _leave_signals_to_the_trainer(_worker: int) -> None:
+    """Ctrl-C and a scheduler's SIGTERM reach every process, but the trainer needs its workers until it has saved."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "setpgrp"):
+        os.setpgrp()

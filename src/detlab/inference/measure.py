@@ -1,0 +1,55 @@
+"""What a detector costs: parameters, arithmetic and time."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.flop_counter import FlopCounterMode
+
+from detlab.data.pipeline.resize import Resize, resample
+from detlab.data.pipeline.samples import Sample, collate
+from detlab.data.table import Annotations
+from detlab.inference.stopwatch import describe_device, time_calls
+from detlab.models.detector import Detector
+from detlab.ops.fast_path import fast_path
+from detlab.structures import Detections
+
+IMAGES = 16
+
+
+def measure_cost(
+    detector: Detector, table: Annotations, resize: Resize, device: torch.device, half: torch.dtype | None
+) -> dict[str, Any]:
+    """`params`, `gflops` (two to a multiply-add, on an image of the median input size), `fps`, and how it was timed."""
+
+    @torch.inference_mode()
+    def detect(pixels: NDArray[np.uint8]) -> Detections:
+        batch = collate([Sample(resample(pixels, *resize(np.array(pixels.shape[:2])).tolist()))]).to(device)
+        with torch.autocast(device.type, half, enabled=half is not None):
+            return detector.predict(batch)[0].to("cpu")
+
+    detector.to(device).eval()
+    sizes = resize(table.sizes)
+    rows = np.unique(np.linspace(0, len(table) - 1, IMAGES).astype(int))
+    timing = time_calls(detect, [table.images.read(row, tuple(sizes[row])) for row in rows], device)
+
+    typical = int(np.argsort(sizes.prod(1), kind="stable")[len(table) // 2])
+    # The plain path, so that the count is the model's and not that of our shortcuts.
+    with fast_path(False), FlopCounterMode(display=False) as counter:
+        detect(table.images.read(typical, tuple(sizes[typical])))
+    return {
+        "params": sum(parameter.numel() for parameter in detector.parameters()),
+        "gflops": counter.get_total_flops() / 1e9,
+        "fps": timing.fps,
+        "latency_ms": timing.latency_ms,
+        "timing": {
+            "device": describe_device(device),
+            "precision": str(half or torch.float32).removeprefix("torch."),
+            "input_size": sizes[typical].tolist(),
+            "batch": 1,
+            "score_threshold": detector.score_threshold,
+            "p95_ms": timing.p95_ms,
+            "calls": timing.calls,
+        },
+    }

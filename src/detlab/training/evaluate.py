@@ -1,0 +1,63 @@
+"""Scoring a checkpoint, by the very path that validation takes during training."""
+
+from typing import Any
+
+from detlab.datamodules.base import DetectionDataModule
+from detlab.errors import DetlabError
+from detlab.evaluation.predictions import write_predictions
+from detlab.ops.fast_path import fast_path
+from detlab.ops.tuning import tune_process
+from detlab.reports.scoring import EvalConfig, describe_split, score_and_report
+from detlab.runs import RunFolder
+from detlab.training.config import Hardware
+from detlab.training.hardware import build_trainer
+from detlab.training.module import ValidationModule
+from detlab.weights.checkpoint import Checkpoint
+
+# The settings that belong to the model, and so hold on any dataset.
+MODEL_BOUND = ("size", "resize", "max_size", "pixel_range", "classes", "split_seed")
+TRAINING_ONLY = ("batch_size", "repeat_threshold", "epochs", "limit_train")
+
+
+def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
+    """Rank 0 alone writes to `run`, and returns the results."""
+    config = EvalConfig.parse(values)
+    if config.predictions or not config.weights:
+        raise DetlabError("weights= and predictions= are two things to score; give one of them.")
+    checkpoint = Checkpoint.load(config.weights)
+    # Weights that were scored in float32 are scored so again, on any device.
+    hardware = Hardware.parse(
+        {"precision": "auto" if checkpoint.mixed_precision else 32} | config.trainer, "trainer"
+    )
+    trainer = build_trainer(hardware)
+    data = DetectionDataModule(**_data_settings(checkpoint.data, config.data))
+    data.read_val(checkpoint.classes)
+
+    tune_process()
+    module = ValidationModule(checkpoint.detector(), data)
+    module.detector.max_dets = max_dets = config.max_dets or checkpoint.max_dets
+    with fast_path(hardware.fast_path):
+        trainer.validate(module, data, verbose=False)
+    if not trainer.is_global_zero:
+        return {}
+    assert module.predictions is not None
+    write_predictions(run.predictions, module.predictions, data.val)
+    results = (
+        score_and_report(data.val, module.predictions, config, max_dets, run) if data.val.labelled else {}
+    )
+    return results | {"dataset": {"val": describe_split(data.val, data.settings.limit_val)}}
+
+
+def _data_settings(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    if useless := [key for key in given if key in TRAINING_ONLY]:
+        raise DetlabError(f"data.{useless[0]} only affects training; leave it out.")
+    same_format = given.get("format", "auto") in ("auto", stored["format"])
+    same_place = all(given[key] == stored[key] for key in ("root", "annotations") if key in given)
+    kept = dict(stored) if same_format and same_place else {key: stored[key] for key in MODEL_BOUND}
+    if "val" in given:
+        kept["limit_val"] = None
+    if "resize" in given:
+        kept["max_size"] = None
+    if same_format and same_place:
+        given = given | {"format": stored["format"]}
+    return kept | {"workers": "auto"} | given

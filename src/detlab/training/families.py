@@ -1,0 +1,14 @@
+"""What each family of detectors adds to the shared LightningModule."""
+
+from detlab.models.dense.detector import DenseDetector
+from detlab.training.module import DetectionModule
+
+
+class DenseModule(DetectionModule):
+    detector: DenseDetector
+
+    def adapt_to_data(self) -> None:
+        self.detector.priors.fit(self.data.object_sizes())
+
+
+MODULES: dict[str, type[DetectionModule]] = {"dense": DenseModule}

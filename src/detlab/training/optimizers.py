@@ -1,0 +1,46 @@
+"""Fused optimisers, and clipping and skipping their steps without waiting for the device."""
+
+import torch
+from torch import Tensor, nn
+
+from detlab.training.schedule import Schedule
+
+
+def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    """Each group's `full_lr` is its rate before warm-up and decay."""
+    grouped: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in detector.named_parameters():
+        if parameter.requires_grad:
+            lr = schedule.lr * (schedule.backbone_lr_factor if name.startswith("backbone.") else 1)
+            # AdamW's decay is far stronger than the SGD recipes', too strong for biases and norms.
+            exempt = schedule.optimizer == "adamw" and parameter.ndim <= 1
+            grouped.setdefault((lr, 0.0 if exempt else schedule.weight_decay), []).append(parameter)
+    groups = [
+        {"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay}
+        for (lr, decay), parameters in grouped.items()
+    ]
+    if schedule.optimizer == "adamw":
+        return torch.optim.AdamW(groups, betas=(schedule.momentum, 0.999), fused=True)
+    optimizer = torch.optim.SGD(groups, momentum=schedule.momentum, fused=True)
+    if schedule.momentum:
+        # The fused kernel fills these at its first step, and leaves them uninitialised if that step is skipped.
+        for parameters in grouped.values():
+            for parameter in parameters:
+                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimizer
+
+
+def guard_step(
+    optimizer: torch.optim.Optimizer, max_norm: float | None, loss_scale: Tensor | float
+) -> Tensor:
+    """Have the next step clip the gradients, or do nothing if they are not finite. Returns their norm.
+
+    Fused kernels read `grad_scale` and `found_inf` on the device, which is how a GradScaler steers them too.
+    """
+    gradients = [p.grad for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+    norm = nn.utils.get_total_norm(gradients) / loss_scale
+    controls = {"found_inf": (~norm.isfinite()).float()}
+    if max_norm is not None:
+        controls["grad_scale"] = (norm / max_norm).clamp(min=1)
+    vars(optimizer).update(controls)
+    return norm

@@ -1,0 +1,33 @@
+"""What the processes of one job tell each other. It goes from host to host, so no device is waited for."""
+
+from functools import cache
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+
+
+def distributed() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+@cache
+def host_group() -> Any:
+    return dist.new_group(backend="gloo") if distributed() else None
+
+
+def maximum_over_ranks(*values: float) -> list[float]:
+    tensor = torch.tensor(values, dtype=torch.float64)
+    if distributed():
+        dist.all_reduce(tensor, dist.ReduceOp.MAX, group=host_group())
+    return tensor.tolist()
+
+
+def from_every_rank(value: T) -> list[T]:
+    if not distributed():
+        return [value]
+    values: list[Any] = [None] * dist.get_world_size()
+    dist.all_gather_object(values, value, group=host_group())
+    return values
