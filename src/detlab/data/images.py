@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import FileIO
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +41,7 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
-_JPEG_SEGMENT = struct.Struct(">BBH")
+_JPEG_SEGMENT = struct.Struct(">BBHxHH")  # the last two are the size, where the segment is a frame
 _JPEG_FRAMES = (0xC0, 0xC1, 0xC2)
 
 
@@ -89,8 +90,7 @@ def pixels_of(image: Image.Image, pixel_range: PixelRange | None = None) -> NDAr
 
 def upright_size(path: str | Path) -> Size:
     """The size that `decode` gives, from the header alone."""
-    with _blaming(path), open(path, "rb", buffering=4096) as file:  # noqa: PTH123 (a Path costs as much as the read)
-        size = _plain_jpeg_size(file)
+    size = _plain_jpeg_size(path)
     if size and 0 < size[0] * size[1] <= MAX_PIXELS:
         return size
     with opened(path) as image:
@@ -104,24 +104,19 @@ def check_size(path: str | Path, declared: Size) -> None:
             _labelled_orientation(image, _orientation(image), declared, path)
 
 
-@contextmanager
-def opened(path: str | Path) -> Iterator[Image.Image]:
-    """The image as stored. Whatever goes wrong while it is open becomes an error that names the file."""
-    with _blaming(path), Image.open(path, formats=_FORMATS) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        yield image
-
-
 def missing_image(path: str | Path) -> ImageError:
     message = f"The image {path} is missing; restore it, or set data.images to the folder that holds it."
     return ImageError(message, str(path), MISSING_IMAGE)
 
 
 @contextmanager
-def _blaming(path: str | Path) -> Iterator[None]:
+def opened(path: str | Path) -> Iterator[Image.Image]:
+    """The image as stored. Whatever goes wrong while it is open becomes an error that names the file."""
     try:
-        yield
+        with Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
     except FileNotFoundError:
         raise missing_image(path) from None
     except Image.DecompressionBombError:
@@ -134,18 +129,21 @@ def _blaming(path: str | Path) -> Iterator[None]:
         ) from None
 
 
-def _plain_jpeg_size(file: BinaryIO) -> Size | None:
+def _plain_jpeg_size(path: str | Path) -> Size | None:
     """Several times quicker than Pillow, for datasets of millions. None for anything it had better read."""
-    if file.read(2) != b"\xff\xd8":
-        return None
-    while len(header := file.read(_JPEG_SEGMENT.size)) == _JPEG_SEGMENT.size:
-        start, marker, length = _JPEG_SEGMENT.unpack(header)
-        if start != 0xFF or marker in (0xE1, 0xFF) or length < 2:  # E1 holds EXIF, which may turn the image
-            return None
-        if marker in _JPEG_FRAMES:
-            _, height, width = struct.unpack(">BHH", file.read(5))
-            return height, width
-        file.seek(length - 2, os.SEEK_CUR)
+    try:
+        with FileIO(path) as file:
+            head = file.read(2048)
+        position = 2
+        while head.startswith(b"\xff\xd8"):
+            start, marker, length, height, width = _JPEG_SEGMENT.unpack_from(head, position)
+            if start != 0xFF or marker in (0xE1, 0xFF):  # E1 holds EXIF, which may turn the image
+                break
+            if marker in _JPEG_FRAMES:
+                return height, width
+            position += 2 + length
+    except (OSError, ValueError, struct.error):
+        pass
     return None
 
 

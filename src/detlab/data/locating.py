@@ -12,7 +12,7 @@ from detlab.data.split_names import role_of, split_in
 from detlab.errors import DetlabError
 
 # Folders of pictures that are named after the images, and are not the images.
-_DRAWN_LABELS = {"segmentationclass", "segmentationobject", "segmentationclassaug", "masks", "gtfine"}
+_DRAWN_LABELS = {"segmentationclass", "segmentationobject", "segmentationclassaug", "gtfine"}
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")
 
 
@@ -50,8 +50,14 @@ class ImageFinder:
         stem = stem_of(name) if name.lower().endswith(IMAGE_SUFFIXES) else name
         namesakes = self._by_stem.get(stem_key(stem)) or self._by_stem.get(before_upload(stem), ())
         label_folder = folder_of(label_file)
+        if isinstance(namesakes, str):
+            return (
+                namesakes
+                if self._rank_folder(folder_of(namesakes), written_folder, label_folder, split)
+                else None
+            )
         ranked = []
-        for path in (namesakes,) if isinstance(namesakes, str) else namesakes:
+        for path in namesakes:
             folder, _, found = path.rpartition("/")
             if rank := self._rank_folder(folder, written_folder, label_folder, split):
                 ranked.append(((*rank, found == name, found.lower() == name.lower(), stem in found), path))

@@ -63,7 +63,7 @@ def load_val(source: Source, classes: Classes | None = None) -> Annotations:
     dataset = open_dataset(source)
     if names := dataset.val_names():
         val = _read(dataset, names)
-    elif dataset.train_names() and dataset.files.images.paths:
+    elif dataset.train_names() and dataset.files.images.photographs:
         val = _hold_out(_read(dataset, dataset.train_names(), may_skip=True), source)[1]
     else:  # nothing here could have been trained on, so there is nothing to set aside
         val = _read(dataset, (ALL,))
@@ -78,7 +78,7 @@ def load_val(source: Source, classes: Classes | None = None) -> Annotations:
 def _read(dataset: Dataset, names: Names, needs_images: bool = False, may_skip: bool = False) -> Annotations:
     table = dataset.read(names)
     problems = [*dataset.layout.problems, *table.problems]
-    if may_skip and dataset.source.skip_unreadable and dataset.files.images.paths:
+    if may_skip and dataset.source.skip_unreadable and dataset.files.images.photographs:
         table, damaged = _without_unreadable(table)
         lost = [p for p in problems if p.kind in (MISSING_IMAGE, UNREADABLE_IMAGE)]
         if skipped := list(dict.fromkeys(problem.file for problem in lost + damaged)):

@@ -75,7 +75,7 @@ class Assembly:
             if path := finder.find(written, label_file, self.split):
                 return path, declared if known else upright_size(path)
         path = finder.expected(spellings[0])
-        error = missing_image(path) if finder.paths else self.files.no_images()
+        error = missing_image(path) if finder.photographs else self.files.no_images()
         if not known:
             raise error
         self.problems[replace(error.problem, fatal=False)] = None

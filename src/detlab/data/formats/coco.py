@@ -48,8 +48,8 @@ class _Object(msgspec.Struct, gc=False):
     category_id: int | str
     bbox: tuple[float | None, ...] | None = None
     area: float | None = None
-    iscrowd: bool | None = None
-    ignore: bool | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
     segmentation: msgspec.Raw = msgspec.Raw()  # left as text: parsing polygons is most of the work
 
 

@@ -117,14 +117,15 @@ def _read_boxes(sheet: Sheet, image_numbers: _Numbering, class_numbers: _Numberi
     for rows in sheet.chunks(wanted):
         boxes = np.stack([rows[corner] for corner in _CORNERS], axis=1)
         if (far := np.abs(boxes - 0.5) > 1).any():
+            image_id = rows["imageid"][far.any(axis=1)][0]
             raise DetlabError(
-                f"{sheet.path} has the coordinate {boxes[far][0]:g} for {rows['imageid'][far.any(axis=1)][0]}; "
+                f"{sheet.path} has the coordinate {boxes[far][0]:g} for {image_id}; "
                 "write fractions of the image, from 0 to 1, not pixels."
             )
         crowd = rows["isgroupof"] == 1 if "isgroupof" in wanted else np.zeros(len(rows), bool)
         parts.append((image_numbers(rows["imageid"]), class_numbers(rows["labelname"]), boxes, crowd))
     if "" in (*class_numbers.strings(), *image_numbers.strings()):
-        raise DetlabError(f"{sheet.path} has a box without an ImageID or a LabelName; fill it in.")
+        raise DetlabError(f"{sheet.path} has a box without an ImageID or LabelName; fill it in.")
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
 
 
