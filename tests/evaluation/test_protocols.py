@@ -52,7 +52,7 @@ def open_images_rule(box, objects, iou):
     if voc_rule(box, [one for one in objects if not one["group"]], iou):
         return True
     groups = [one for one in objects if one["group"]]
-    outlined_first = sorted(groups, key=lambda one: -fit if (fit := overlap(box, one["box"])) >= iou else 0)
+    outlined_first = sorted(groups, key=lambda one: -fit if (fit := overlap(box, one["box"])) >= 0.99 else 0)
     group = nearest(box, outlined_first, iou, group=True)
     return group.pop("free", None) if group else False
 

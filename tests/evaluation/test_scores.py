@@ -152,10 +152,21 @@ def test_mask_figures_need_masks_on_both_sides():
 
 
 @both_backends
-@pytest.mark.parametrize("broken", [(10, 10, 10, 15), (np.nan, 10, 20, 20), (900, 900, 950, 950)])
+@pytest.mark.parametrize(
+    "broken", [(10, 10, 10, 15), (np.nan, 10, 20, 20), (0, 0, np.inf, 5), (900, 900, 950, 950)]
+)
+@pytest.mark.filterwarnings("error")
 def test_a_broken_true_box_is_a_miss(broken, backend):
     truth = table([(0, 0, *BOX), (0, 0, *broken)])
     assert score(truth, found([(0, 0, *BOX, 0.9)]), backend=backend).metrics["mAP"] == pytest.approx(51 / 101)
+
+
+def test_a_diverged_model_and_a_damaged_mask_are_refused():
+    truth, predictions = with_masks(table([(0, 0, *BOX)]), found([(0, 0, *BOX, 0.9)]))
+    with pytest.raises(DetlabError, match="diverged"):
+        score(truth, found([(0, 0, *BOX, np.nan)]))
+    with pytest.raises(DetlabError, match="mask is damaged"):
+        score(replace(truth, masks=ListedMasks([b"abc"])), predictions)
 
 
 def test_an_unknown_backend_is_refused():

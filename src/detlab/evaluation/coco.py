@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detlab.data.table import Annotations
-from detlab.evaluation.predictions import Predictions, places_by_id, run_lengths, to_xywh
+from detlab.errors import DetlabError
+from detlab.evaluation.predictions import Predictions, finite, places_by_id, run_lengths, to_xywh
 
 IOUS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
@@ -58,7 +59,7 @@ class _Columns:
 
 def scored_areas(truth: Annotations) -> NDArray[np.float64]:
     """Each object's area, as the size ranges see it."""
-    return np.where(truth.difficult, _OUTSIDE_EVERY_SIZE, np.nan_to_num(truth.areas))
+    return np.where(truth.difficult, _OUTSIDE_EVERY_SIZE, finite(truth.areas))
 
 
 def coco_tables(
@@ -66,7 +67,7 @@ def coco_tables(
 ) -> Tables:
     """Score boxes, or else masks, keeping each of `caps` detections per image and class."""
     ids = places_by_id(truth)
-    true_boxes, boxes = to_xywh(np.nan_to_num(truth.boxes)), to_xywh(predictions.boxes)
+    true_boxes, boxes = to_xywh(truth.boxes), to_xywh(predictions.boxes)
     true_ids, areas = ids[truth.image_of_each_object()], boxes[:, 2] * boxes[:, 3]
     objects = _Columns(true_ids, truth.labels, true_boxes, scored_areas(truth), truth.crowd)
     no_crowds = np.zeros(len(predictions), bool)
@@ -100,6 +101,10 @@ def _with_true_masks(objects: _Columns, truth: Annotations) -> _Columns:
             counts = hotcoco.mask.fr_bbox(objects.bbox[row].tolist(), height, width)["counts"]
             areas[row] = _OUTSIDE_EVERY_SIZE
         outlines.append({"size": [height, width], "counts": counts.decode()})
+    try:
+        hotcoco.mask.area(outlines)  # the evaluators would take damaged counts for a mask that nothing fits
+    except ValueError as error:
+        raise DetlabError(f"A labelled mask is damaged ({error}); export the labels again.") from None
     return replace(objects, segmentation=outlines, area=areas)
 
 

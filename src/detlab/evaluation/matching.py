@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detlab.evaluation.predictions import to_xywh
+from detlab.evaluation.predictions import finite, to_xywh
 
 NOBODY = -1
 _PAIRS_AT_ONCE = 200_000  # bounds memory in crowded images
@@ -54,7 +54,7 @@ def find_pairs(
     at_least: float,
 ) -> Pairs:
     """Pairs within a group that overlap by `at_least`: best overlap first, and then the earliest object."""
-    boxes, true_boxes = np.nan_to_num(boxes), np.nan_to_num(true_boxes)
+    boxes, true_boxes = finite(boxes), finite(true_boxes)
     # Complex numbers sort by their real part first, so one search finds the stretch of a detection's group
     # that it can reach from left to right. Crowded images then cost far less than all their pairs.
     order = np.lexsort((true_boxes[:, 0], true_groups))

@@ -37,6 +37,9 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def is_finite(self) -> NDArray[np.bool_]:
+        return np.isfinite(self.boxes).all(1) & np.isfinite(self.scores)
+
     def take(self, rows: NDArray[Any]) -> "Predictions":
         """These rows, without masks."""
         return Predictions(self.images[rows], self.boxes[rows], self.scores[rows], self.labels[rows])
@@ -52,8 +55,13 @@ def places_by_id(truth: Annotations) -> NDArray[np.int64]:
     return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
 
 
+def finite(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Labels come unrepaired. A broken one must stay an object to miss, without spoiling the arithmetic."""
+    return np.nan_to_num(np.asarray(values, np.float64), posinf=0, neginf=0)
+
+
 def to_xywh(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
-    corners = np.asarray(boxes, np.float64)
+    corners = finite(boxes)
     # (x + w) - x is not quite w in floating point, which would move a box that lies exactly on a size or
     # IoU threshold to its other side. Rounding restores the width that the file gave.
     return np.hstack([corners[:, :2], (corners[:, 2:] - corners[:, :2]).round(9)])
@@ -123,9 +131,9 @@ def read_predictions(
     corners = np.fromiter(chain.from_iterable(boxes), np.float64).reshape(-1, 4)
     corners[:, 2:] += corners[:, :2]
     scores = np.array([result.score for result in results], np.float64)
-    finite = np.isfinite(corners).all(1) & np.isfinite(scores)
-    _require(finite, path, "has a number that is not finite; correct it", numbers)
-    return Predictions(images[known], corners, scores, labels[known], masks)
+    predictions = Predictions(images[known], corners, scores, labels[known], masks)
+    _require(predictions.is_finite(), path, "has a number that is not finite; correct it", numbers)
+    return predictions
 
 
 def _require(valid: ArrayLike, path: Path, problem: str, rows: NDArray[np.int64] | None = None) -> None:

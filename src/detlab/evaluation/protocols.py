@@ -31,6 +31,8 @@ from detlab.evaluation.predictions import Predictions, to_xywh
 
 log = logging.getLogger(__name__)
 
+_SAME_BOX = 0.99  # an IoU that allows for rounding
+
 
 @dataclass(frozen=True)
 class Matches:
@@ -113,9 +115,9 @@ def match_open_images(truth: Annotations, ranked: Predictions, iou: float) -> Ma
     singles = claim(pairs[~truth.crowd[pairs.objects]].favourites(), truth.difficult)
     leftover = pairs[truth.crowd[pairs.objects] & ~np.isin(pairs.detections, singles.detections)]
     # A detection can lie wholly inside several groups. The challenge's code takes the first in the file, so
-    # that a group within another may be impossible to find. Here one that the detection outlines comes first.
+    # that even the labels can't find a group within another. We do too, unless it is one group's very box.
     fit = overlap(ranked.boxes[leftover.detections], truth.boxes[leftover.objects], crowd=False)
-    grouped = leftover.sorted_by(-leftover.overlaps, np.where(fit >= iou, -fit, 0)).favourites()
+    grouped = leftover.sorted_by(-leftover.overlaps, np.where(fit >= _SAME_BOX, -fit, 0)).favourites()
     false_if_unmatched = _verified(truth, ranked)
     false_if_unmatched[grouped.detections] = False
     taken = singles + claim(grouped, truth.difficult)

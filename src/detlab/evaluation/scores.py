@@ -63,6 +63,10 @@ def score(
         raise DetlabError("Proposals are scored by rules of their own; leave out protocol and iou.")
     protocol = protocol or truth.protocol
     _check_choices(truth, backend, protocol, iou)
+    if not predictions.is_finite().all():
+        raise DetlabError(
+            "The model predicts numbers that are not finite, so it has diverged; lower schedule.lr."
+        )
     if proposals:
         return Scores(proposal_recall(truth, predictions), {}, {}, {}, max_dets, "proposals", iou)
     caps = _caps(max_dets)

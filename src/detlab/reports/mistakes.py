@@ -13,6 +13,7 @@ from detlab.data.table import Annotations
 from detlab.errors import DetlabError
 from detlab.evaluation.diagnosis import Diagnosis
 from detlab.evaluation.matching import place_in_group
+from detlab.evaluation.predictions import finite
 from detlab.reports.pages import image_uri
 
 _PICTURES = 12
@@ -84,7 +85,7 @@ def _labelled(truth: Annotations, rows: NDArray[np.int64], kind: str) -> list[Bo
 
 
 def _box(kind: str, text: str, corners: NDArray[np.float64]) -> Box:
-    ordered = np.sort(np.nan_to_num(corners).reshape(2, 2), axis=0)
+    ordered = np.sort(finite(corners).reshape(2, 2), axis=0)
     return Box(kind, text, ordered.clip(0, 2**31).round(1).ravel().tolist())
 
 
