@@ -153,7 +153,8 @@ def test_mask_figures_need_masks_on_both_sides():
 
 @both_backends
 @pytest.mark.parametrize(
-    "broken", [(10, 10, 10, 15), (np.nan, 10, 20, 20), (0, 0, np.inf, 5), (900, 900, 950, 950)]
+    "broken",
+    [(10, 10, 10, 15), (10, 10, 6, 15), (np.nan, 10, 20, 20), (0, 0, np.inf, 5), (900, 900, 950, 950)],
 )
 @pytest.mark.filterwarnings("error")
 def test_a_broken_true_box_is_a_miss(broken, backend):

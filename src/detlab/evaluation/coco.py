@@ -59,7 +59,7 @@ class _Columns:
 
 def scored_areas(truth: Annotations) -> NDArray[np.float64]:
     """Each object's area, as the size ranges see it."""
-    return np.where(truth.difficult, _OUTSIDE_EVERY_SIZE, finite(truth.areas))
+    return np.where(truth.difficult, _OUTSIDE_EVERY_SIZE, finite(truth.areas).clip(0))
 
 
 def coco_tables(
