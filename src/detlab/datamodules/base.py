@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from detlab.data.pipeline.augment import Augment
 from detlab.data.pipeline.batches import TrainingBatches, ValidationBatches
-from detlab.data.pipeline.samples import MIN_SIDE
+from detlab.data.pipeline.resize import MIN_SIDE
 from detlab.data.pipeline.sampling import TrainingOrder, validation_batches
 from detlab.data.splits import load_splits, load_val
 from detlab.data.table import Annotations, Classes

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.flop_counter import FlopCounterMode
 
-from detlab.data.pipeline.resize import Resize, resample
-from detlab.data.pipeline.samples import Sample, collate
+from detlab.data.pipeline.resize import Resize
+from detlab.data.pipeline.samples import Sample, collate, resample
 from detlab.data.table import Annotations
 from detlab.inference.stopwatch import describe_device, time_calls
 from detlab.models.detector import Detector

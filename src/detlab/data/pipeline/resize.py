@@ -1,15 +1,15 @@
-"""The one rule for an image's size at the network's input, and the one resampling that brings it there."""
+"""The one rule for an image's size at the network's input."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
-from torch import Tensor
 
 ResizeMode = Literal["longest", "shortest", "stretch"]
+
+MIN_SIDE = 1.0
+"""A box narrower than this many input pixels shows nothing to learn, and its logarithm would swamp the loss."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,3 @@ class Resize:
         if self.max_size:
             scale = np.minimum(scale, self.max_size / longest)
         return np.maximum(1, (sizes * scale).round()).astype(np.int64)
-
-
-def resample(pixels: NDArray[np.uint8], height: int, width: int) -> Tensor:
-    """[H, W, 3] -> [height, width, 3], bilinear and antialiased."""
-    image = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
-    if image.shape[:2] == (height, width):
-        return image
-    resized = F.interpolate(image[None].permute(0, 3, 1, 2), (height, width), mode="bilinear", antialias=True)
-    return resized[0].permute(1, 2, 0)

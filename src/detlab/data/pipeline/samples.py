@@ -5,18 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from detlab.data.pipeline.resize import resample
+from detlab.data.pipeline.resize import MIN_SIDE
 from detlab.data.table import Annotations
 from detlab.structures import Batch, Targets
 
 SIZE_MULTIPLE = 32
 """Batches are padded to a multiple of the deepest backbone stride, so that levels line up when upsampled."""
-
-MIN_SIDE = 1.0
-"""A box narrower than this many input pixels shows nothing to learn, and its logarithm would swamp the loss."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,15 @@ class Sample:
     boxes: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 4)))  # [G, 4], inside the image
     labels: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
     ignore: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+
+
+def resample(pixels: NDArray[np.uint8], height: int, width: int) -> Tensor:
+    """[H, W, 3] -> [height, width, 3], bilinear and antialiased."""
+    image = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
+    if image.shape[:2] == (height, width):
+        return image
+    resized = F.interpolate(image[None].permute(0, 3, 1, 2), (height, width), mode="bilinear", antialias=True)
+    return resized[0].permute(1, 2, 0)
 
 
 def load_sample(table: Annotations, row: int, height: int, width: int) -> Sample:
