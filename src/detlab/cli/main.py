@@ -14,6 +14,9 @@ from detlab.errors import DetlabError, Interrupted, suggest
 COMMANDS = {
     "train": "Train a detector, or a grid of them with -m.",
     "eval": "Score a run's weights, or a file of predictions.",
+    "check": "Count what is in a dataset, and list what is wrong with it.",
+    "download": "Fetch VOC, COCO, BCCD or part of Open Images from the publisher.",
+    "compare": "Compare runs: a table, and a report of mAP against FPS.",
     "list": "Show every option of every config group.",
 }
 
