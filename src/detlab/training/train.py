@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from pytorch_lightning import Callback, Trainer
 
+from detlab.data.check.boxes import warn_of_labels
 from detlab.datamodules.base import DetectionDataModule, split_batch
 from detlab.errors import DetlabError, Interrupted, MeaninglessCombination, suggest
 from detlab.evaluation.predictions import read_predictions
@@ -97,6 +98,7 @@ def _module(config: TrainConfig, architecture: dict[str, Any], run: RunFolder) -
     data = DetectionDataModule(config.augment, config.seed, **config.data.model_dump())
     data.read_splits()
     _describe(data)
+    warn_of_labels(data.train, data.val, data.settings.resize_rule)
     warn_if_crowded(data.val, config.max_dets)
     metrics = [name for name in metric_names(data.val, config.max_dets) if not name.startswith("mask/")]
     if not metrics:
