@@ -9,7 +9,8 @@ predictions: null  # or a file in COCO's result format
 max_dets: null  # the checkpoint's, or else 100
 protocol: null  # voc, open_images or imagenet; by default the data's own, beside COCO's
 iou: 0.5  # the threshold of those protocols
-proposals: false  # also report recall against the number of boxes, whatever their class
+proposals: false  # report recall instead, against the number of boxes, whatever their class
+ignore_unknown: false  # skip a file's detections on images or classes that the data lacks
 backend: hotcoco
 report: true  # write report.html
 

@@ -57,6 +57,11 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def print_scores(results: Mapping[str, Any]) -> None:
     """The headline figures, then those of each class, the weakest first."""
+    if recalls := [
+        [name, f"{value:.4f}"] for name, value in results.items() if name.startswith("proposals/")
+    ]:
+        print_table(["figure", "value"], recalls)
+        return
     headlines = [name for name in results if name.rpartition("/")[2] in ("mAP", "AP50", "AP75")]
     print("  " + "   ".join(f"{name} {results[name]:.4f}" for name in headlines) + "\n")
     per_class, counts = results["per_class"], results["per_class_objects"]

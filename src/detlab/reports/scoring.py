@@ -27,6 +27,7 @@ class EvalConfig(Settings):
     protocol: str | None
     iou: float
     proposals: bool
+    ignore_unknown: bool
     backend: Literal["hotcoco", "pycocotools"]
     report: bool
     data: dict[str, Any]  # only what the user gave; a checkpoint has the rest
@@ -47,7 +48,11 @@ def evaluate_file(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
         )
     source = Source.parse(config.data, "data")
     truth = load_val(source)
-    predictions = read_predictions(config.predictions, truth, proposals=config.proposals)
+    # A subset of the classes or images leaves detections over by design.
+    ignore_unknown = config.ignore_unknown or bool(source.classes or source.limit_val)
+    predictions = read_predictions(
+        config.predictions, truth, proposals=config.proposals, ignore_unknown=ignore_unknown
+    )
     if not (run.predictions.exists() and run.predictions.samefile(config.predictions)):
         shutil.copyfile(config.predictions, run.predictions)
     results = score_and_report(truth, predictions, config, config.max_dets or DEFAULT_MAX_DETS, run)

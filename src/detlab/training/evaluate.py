@@ -24,6 +24,8 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     config = EvalConfig.parse(values)
     if config.predictions or not config.weights:
         raise DetlabError("weights= and predictions= are two things to score; give one of them.")
+    if config.ignore_unknown:
+        raise DetlabError("ignore_unknown only affects a file of predictions; leave it out.")
     checkpoint = Checkpoint.load(config.weights)
     # Weights that were scored in float32 are scored so again, on any device.
     hardware = Hardware.parse(

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-import time
+from time import monotonic
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
@@ -29,8 +29,8 @@ class Pacing(Callback):
         """Bring `progress.seconds` up to date, and return how much was added."""
         progress = self.module.progress
         if self._started_at is None:
-            self._started_at = time.monotonic() - progress.seconds
-        before, progress.seconds = progress.seconds, time.monotonic() - self._started_at
+            self._started_at = monotonic() - progress.seconds
+        before, progress.seconds = progress.seconds, monotonic() - self._started_at
         return progress.seconds - before
 
     def on_train_start(self, trainer: Trainer, _: Any) -> None:

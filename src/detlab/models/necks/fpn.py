@@ -22,7 +22,8 @@ class FPN(Neck):
         extra_levels_from: Literal["backbone", "neck"] = "backbone",
     ) -> None:
         super().__init__(strides, width)
-        self.from_backbone = extra_levels_from == "backbone"
+        # Where every level lies beyond the backbone's, starting from its top would bypass the pyramid.
+        self.from_backbone = extra_levels_from == "backbone" and strides[0] <= given[-1].stride
         self.laterals = nn.ModuleList(linear_conv(level.channels, width, 1) for level in given)
         self.outputs = nn.ModuleList(linear_conv(width, width, 3) for _ in given)
         merged = [Level(level.stride, width) for level in given]
