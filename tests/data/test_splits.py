@@ -190,3 +190,12 @@ def test_workers_do_not_copy_the_table(tmp_path):
     assert max(growth.get(timeout=60) for _ in workers) < 4  # the paths alone, as strings, take 15
     for worker in workers:
         worker.join()
+
+
+def test_label_files_that_may_be_versions_of_each_other_need_a_choice(tmp_path):
+    samples = random_splits(train=10)["train"]
+    write_coco(tmp_path, {"monday": samples[:5], "tuesday": samples[5:]})
+    with pytest.raises(DetlabError, match=r"monday2017, tuesday2017 could each be data\.train"):
+        load_splits(Source(root=tmp_path))
+    loaded = load_splits(Source(root=tmp_path, train="monday2017+tuesday2017"))
+    assert objects_in(loaded.train) | objects_in(loaded.val) == objects_written(samples)

@@ -16,7 +16,7 @@ def join_classes(table: Annotations, classes: Classes, split: str, owner: str) -
     known = set(classes.names)
     used = [table.classes.names[label] for label in np.flatnonzero(np.bincount(table.labels))]
     if unknown := [name for name in used if name not in known]:
-        listed = ", ".join(f"'{name}'" for name in unknown[:5]) + (" and more" if len(unknown) > 5 else "")
+        listed = ", ".join(map(repr, unknown[:5])) + (" and more" if len(unknown) > 5 else "")
         raise DetlabError(
             f"The split {split} has objects of the class {listed}, which {owner} never saw; "
             "correct the name, or list the classes to use in data.classes=[...]."

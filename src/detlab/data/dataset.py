@@ -14,7 +14,7 @@ from detlab.data.formats.registry import format_named, recognise
 from detlab.data.problems import UNREADABLE_LABELS, Problem
 from detlab.data.rows import concatenate, image_names, take_images
 from detlab.data.source import Source
-from detlab.data.split_names import ALL, resolve, role_of, usual
+from detlab.data.split_names import ALL, resolve, role_of, usual, which_of
 from detlab.data.table import Annotations
 from detlab.errors import DetlabError, suggest
 from detlab.settings import checked_options
@@ -38,7 +38,12 @@ class Dataset:
         labelled = self._labelled()
         if name := usual("train", labelled, "data.train") or usual("trainval", labelled, "data.train"):
             return (name,)
-        return tuple(name for name in labelled if not role_of(name) and (name != ALL or len(labelled) == 1))
+        unnamed = tuple(
+            name for name in labelled if not role_of(name) and (name != ALL or len(labelled) == 1)
+        )
+        if len(unnamed) > 1:  # they may be parts of one dataset, or versions of it
+            raise which_of(unnamed, "data.train")
+        return unnamed
 
     def val_names(self) -> Names:
         """The splits to validate on; none where they must be held out from training."""

@@ -10,7 +10,7 @@ from detlab.data.images import IMAGE_SUFFIXES
 from detlab.data.locating import ImageFinder, folder_of
 from detlab.data.problems import MISSING_IMAGE, ImageError
 from detlab.data.source import Source
-from detlab.data.split_names import ALL, UNNAMED, split_in
+from detlab.data.split_names import ALL, UNNAMED, role_of, split_in
 from detlab.data.text import reading
 from detlab.errors import DetlabError
 
@@ -67,6 +67,9 @@ class DatasetFiles:
             if base and path.startswith(prefix := base.as_posix().rstrip("/") + "/"):
                 return path.removeprefix(prefix).split("/")
         return path.split("/")[-1:]
+
+    def role_of_folder(self, folder: str) -> str | None:
+        return role_of(split_in(self.parts(folder + "/")) or "")
 
     def by_split(self, paths: Iterable[str]) -> dict[str, list[str]]:
         """Group files by the folder above them that names a split; those under none go to `unnamed`."""

@@ -48,7 +48,7 @@ class ImageFinder:
         """The file for a path as `label_file` spells it, with or without its suffix."""
         written_folder, _, name = written.strip().replace("\\", "/").rpartition("/")
         stem = stem_of(name) if name.lower().endswith(IMAGE_SUFFIXES) else name
-        namesakes = self._by_stem.get(stem_key(stem)) or self._by_stem.get(before_upload(stem), ())
+        namesakes = self._by_stem.get(stem_key(stem)) or self._by_stem.get(before_upload(stem)) or []
         label_folder = folder_of(label_file)
         if isinstance(namesakes, str):
             return (

@@ -93,6 +93,7 @@ def concatenate(tables: Sequence[Annotations]) -> Annotations:
             if (pairs := getattr(table, name)) is not None:
                 columns.setdefault(name, []).append(pairs.copy())
                 columns[name][-1][:, 0] += start
+    joined: dict[str, Any] = {name: np.concatenate(parts) for name, parts in columns.items()}
     return replace(
         tables[0],
         image_ids=tuple(image_id for table in tables for image_id in table.image_ids),
@@ -102,7 +103,7 @@ def concatenate(tables: Sequence[Annotations]) -> Annotations:
         masks=_MaskRows(masks, objects[:-1], np.arange(objects[-1])) if any(masks) else None,
         labelled=all(table.labelled for table in tables),
         problems=tuple(problem for table in tables for problem in table.problems),
-        **{name: np.concatenate(parts) for name, parts in columns.items()},
+        **joined,
     )
 
 

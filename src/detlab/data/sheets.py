@@ -17,6 +17,7 @@ from detlab.errors import DetlabError
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 10
 _CHUNK_LINES = 50_000
+_DTYPES: dict[type | None, str] = {float: "f8", str: "O", None: "U1"}
 _FLAGS = {"": nan, "true": 1.0, "false": 0.0}
 
 
@@ -44,7 +45,7 @@ class Sheet:
         names = [
             name if self.columns.index(name) == n and name else f"_{n}" for n, name in enumerate(self.columns)
         ]
-        types = [{float: "f8", str: "O", None: "U1"}[wanted.get(name)] for name in names]
+        types = [_DTYPES[wanted.get(name)] for name in names]
         dtype = np.dtype(list(zip(names, types, strict=True)))
         return np.loadtxt(lines, dtype, None, self.delimiter, converters, quotechar='"', ndmin=1)
 
@@ -85,7 +86,7 @@ def sheet_with(path: str, *required: str) -> Sheet | None:
     for line_number, line in enumerate(lines, start=1):
         delimiter = delimiter_of(line)
         columns = tuple(cell.lower().replace(" ", "").replace("_", "") for cell in cells_of(line, delimiter))
-        if set(required) <= set(columns):
+        if set(map(str.lower, required)) <= set(columns):
             return Sheet(path, delimiter, line_number, columns)
     return None
 

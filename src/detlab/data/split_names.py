@@ -40,10 +40,14 @@ def usual(role: str, names: Iterable[str], key: str) -> str | None:
     fitting = [name for name in fitting if is_plain(name)] or fitting
     years = all(re.search(r"(?<!\d)(19|20)\d\d(?!\d)", name) and is_plain(name) for name in fitting)
     if len(fitting) > 1 and not years and role not in fitting:
-        raise DetlabError(
-            f"The splits {', '.join(fitting)} could each be {key}; set it to one, or to several joined by +."
-        )
+        raise which_of(fitting, key)
     return role if role in fitting else fitting[-1] if fitting else None
+
+
+def which_of(names: Iterable[str], key: str) -> DetlabError:
+    return DetlabError(
+        f"The splits {', '.join(names)} could each be {key}; set it to one, or several joined by +."
+    )
 
 
 def resolve(wanted: str, names: Collection[str], key: str) -> tuple[str, ...]:

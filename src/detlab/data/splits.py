@@ -133,7 +133,10 @@ def _keep_apart(train: Annotations, val: Annotations, source: Source) -> Annotat
 def _limit_val(val: Annotations, name: str, source: Source) -> Annotations:
     if not len(val):
         raise DetlabError(f"The split {name} has no images to score; check data.val and data.classes.")
-    return subset(val, source.limit_val, source.split_seed)
+    val = subset(val, source.limit_val, source.split_seed)
+    if val.labelled and not len(val.boxes):
+        log.warning("The split %s has no boxes, so its average precision is undefined.", name)
+    return val
 
 
 def _require_boxes(table: Annotations, name: str) -> None:

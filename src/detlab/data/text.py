@@ -82,6 +82,8 @@ def first_bytes(path: str, count: int = 4096) -> bytes:
 
 def numbers_in(line: str) -> list[float]:
     """A row of numbers, parted by blanks, semicolons or commas."""
+    if "," not in line:
+        return list(map(float, line.replace(";", " ").split()))
     fields = line.replace(";", " ").replace(", ", " ").split()
     return list(map(number, fields if len(fields) != 1 else fields[0].rstrip(",").split(",")))
 

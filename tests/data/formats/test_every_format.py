@@ -180,3 +180,13 @@ def test_limits_on_nesting(tmp_path):
     tmp_path.joinpath(*"a" * 40).mkdir(parents=True)
     with pytest.raises(DetlabError, match="more than 32 folders deep"):
         load_val(Source(root=tmp_path))
+
+
+@every_format
+def test_the_images_of_all_splits_may_share_one_folder(tmp_path, name):
+    WRITERS[name](tmp_path / "labels", splits := random_splits())
+    (tmp_path / "photos").mkdir()
+    for path in list((tmp_path / "labels").rglob("*")):
+        if path.suffix.lower() in IMAGE_SUFFIXES and "gtFine" not in path.name:
+            path.rename(tmp_path / "photos" / path.name)
+    assert_reads(tmp_path / "labels", splits, images=tmp_path / "photos")

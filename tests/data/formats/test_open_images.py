@@ -85,3 +85,21 @@ def test_a_bad_row_is_named(zoo, old, new, cause):
     rewrite(zoo / "validation-annotations-bbox.csv", old, new)
     with pytest.raises(DetlabError, match=rf"bbox\.csv.*{cause}"):
         load_val(Source(root=zoo))
+
+
+def test_class_names_from_a_spreadsheet(zoo):
+    write(zoo / "class-descriptions-boxable.csv", "sep=;\nName;Id\nDog, large;/m/dog\n;\nTail;/m/tail\n")
+    classes = load_val(Source(root=zoo)).classes
+    assert (classes.names, classes.ids) == (("Dog, large", "Tail"), ("/m/dog", "/m/tail"))
+
+
+def test_verified_labels_without_their_header_are_not_passed_over(zoo):
+    rewrite(zoo / "validation-annotations-human-imagelabels.csv", "ImageID,LabelName,Confidence\n", "")
+    with pytest.raises(DetlabError, match=r"imagelabels\.csv has no header"):
+        load_val(Source(root=zoo))
+
+
+def test_images_without_rows_in_a_shared_folder_may_be_another_splits(zoo):
+    (zoo / "validation").rename(zoo / "photos")
+    table = load_val(Source(root=zoo))
+    assert (table.image_ids, kinds(table.problems)) == (("001", "1e3", "bare"), ["in_no_split"])

@@ -130,7 +130,9 @@ class Assembly:
         order = None if in_order else np.flatnonzero(finite)[np.argsort(objects.image[finite], kind="stable")]
 
         def column(values: NDArray[Any] | None, dtype: type) -> NDArray[Any]:
-            full = np.zeros(len(finite), dtype) if values is None else values.astype(dtype, copy=False)
+            full: NDArray[Any] = (
+                np.zeros(len(objects.image), dtype) if values is None else values.astype(dtype, copy=False)
+            )
             return full if order is None else full[order]
 
         boxes, areas = column(objects.boxes, np.float64), column(objects.areas, np.float64)

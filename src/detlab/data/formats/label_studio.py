@@ -72,11 +72,6 @@ def find_splits(files: DatasetFiles) -> Layout:
         name = stem_of(path) if role_of(stem_of(path)) else split_in(files.parts(path)[:-1]) or stem_of(path)
         name = "/".join(files.parts(path)) if name in splits else name
         splits[name] = Split(partial(_read, files, name, path), path)
-    # Each export holds the whole project, so two of them are versions and not parts.
-    if not files.source.train and len(unnamed := [name for name in splits if not role_of(name)]) > 1:
-        raise DetlabError(
-            f"{files.label_root} holds the exports {', '.join(unnamed)}; set data.annotations to one."
-        )
     return Layout(splits)
 
 
@@ -151,7 +146,7 @@ def _labelled_image(assembly: Assembly, written: str, regions: list[_Region], pa
         sizes = [(int(each.original_height or 0), int(each.original_width or 0)) for each in regions]
         found, size = assembly.locate([written], path, max(sizes, default=(0, 0)))
     # A plain Rectangle tag keeps its class in a second region with the same id.
-    classes_of = {each.id: each.value.labels for each in regions if each.id is not None and each.value.labels}
+    classes_of = {each.id or "": each.value.labels for each in regions if each.id and each.value.labels}
     objects = []
     for region in regions:
         shape = region.value
@@ -160,7 +155,12 @@ def _labelled_image(assembly: Assembly, written: str, regions: list[_Region], pa
                 "unused_labels", found, f"{path} has a {region.type} region in {written}, which is not used."
             )
         elif (region.type != "labels") and (outline := _outline(shape, size)):
-            names = shape.rectanglelabels or shape.polygonlabels or classes_of.get(region.id) or shape.labels
+            names = (
+                shape.rectanglelabels
+                or shape.polygonlabels
+                or classes_of.get(region.id or "")
+                or shape.labels
+            )
             if not names:
                 assembly.note(
                     "unused_labels",

@@ -16,14 +16,15 @@ from detlab.data.formats.layout import Layout, Split
 from detlab.data.formats.open_images_classes import description_files, read_vocabulary
 from detlab.data.images import upright_size
 from detlab.data.locating import folder_of, name_of, stem_of
-from detlab.data.problems import ImageError
+from detlab.data.problems import ImageError, in_no_split
 from detlab.data.sheets import Sheet, sheet_with
 from detlab.data.split_names import UNNAMED, role_of, split_in
 from detlab.data.table import Annotations, Classes
 from detlab.errors import DetlabError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_BOX_COLUMNS = ("imageid", "labelname", *_CORNERS)
+_BOX_COLUMNS = ("ImageID", "LabelName", "XMin", "XMax", "YMin", "YMax")
+_LABEL_COLUMNS = ("ImageID", "LabelName", "Confidence")
 
 
 class _Numbering:
@@ -45,14 +46,7 @@ def recognises(files: DatasetFiles) -> bool:
 
 
 def find_splits(files: DatasetFiles) -> Layout:
-    sheets = [sheet for path in files.labels(".csv") if (sheet := sheet_with(path, *_BOX_COLUMNS))]
-    found = {sheet.path for sheet in sheets}
-    for path in files.labels(".csv"):
-        if path not in found and ("bbox" in name_of(path) or files.label_root.is_file()):
-            raise DetlabError(
-                f"{path} has no header with ImageID, LabelName, XMin, XMax, YMin and YMax; "
-                "add the missing names, and save it as UTF-8."
-            )
+    sheets = _sheets(files.labels(".csv"), _BOX_COLUMNS, "" if files.label_root.is_file() else "bbox")
     if not sheets:
         raise files.lacks("Open Images boxes (a CSV file such as train-annotations-bbox.csv)")
     names = [_split_name(files, sheet.path) for sheet in sheets]
@@ -61,6 +55,17 @@ def find_splits(files: DatasetFiles) -> Layout:
         own_name = name if names.count(name) == 1 else "/".join(files.parts(sheet.path))[: -len(".csv")]
         splits[own_name] = Split(partial(_read, files, name, sheet, len(sheets) == 1), sheet.path)
     return Layout(splits)
+
+
+def _sheets(paths: list[str], columns: tuple[str, ...], telling_word: str) -> list[Sheet]:
+    """The files with these columns. One with the `telling_word` in its name must have them."""
+    sheets = []
+    for path in paths:
+        if sheet := sheet_with(path, *columns):
+            sheets.append(sheet)
+        elif telling_word in name_of(path):
+            raise DetlabError(f"{path} has no header with {', '.join(columns)}; add it, and save as UTF-8.")
+    return sheets
 
 
 def _split_name(files: DatasetFiles, path: str) -> str:
@@ -87,7 +92,7 @@ def _read(files: DatasetFiles, split: str, sheet: Sheet, is_only_split: bool) ->
             raise DetlabError(f"{message}; set data.images to their folder.")
         # Few people download all of Open Images, so this is a subset and not damage.
         assembly.note("subset", sheet.path, f"{message}; they are not used.")
-    for path in _without_rows(files, split, paths, is_only_split):
+    for path in _without_rows(assembly, paths, is_only_split):
         listed.append(stem_of(path))
         paths.append(path)
 
@@ -134,11 +139,10 @@ def _read_verified(
 ) -> NDArray[np.int32] | None:
     paths = [path for path in files.companions(".csv") if "machine" not in name_of(path)]
     paths = [path for path in paths if role_of(_split_name(files, path)) == role_of(split)]
-    sheets = [sheet_with(path, "imageid", "labelname", "confidence") for path in paths]
-    sheets_of_labels = [sheet for sheet in sheets if sheet and "xmin" not in sheet.columns]
-    if not sheets_of_labels:
+    sheets = [each for each in _sheets(paths, _LABEL_COLUMNS, "imagelabels") if "xmin" not in each.columns]
+    if not sheets:
         return None
-    sheet = max(sheets_of_labels, key=lambda sheet: "boxable" in name_of(sheet.path))
+    sheet = max(sheets, key=lambda sheet: "boxable" in name_of(sheet.path))
     label_of = {each: label for label, each in enumerate(classes.ids)}
     parts = [np.empty((0, 3), np.int32)]
     for rows in sheet.chunks({"imageid": str, "labelname": str, "confidence": float}):
@@ -150,15 +154,17 @@ def _read_verified(
     return np.concatenate(parts)
 
 
-def _without_rows(files: DatasetFiles, split: str, found: list[str | None], is_only_split: bool) -> list[str]:
+def _without_rows(assembly: Assembly, found: list[str | None], is_only_split: bool) -> list[str]:
     """The images without objects: those in the split's own folders that no row mentions."""
-    known = set(filter(None, found))
-    folders = {
-        folder
-        for folder in set(map(folder_of, known))
-        if is_only_split or role_of(split_in(files.parts(folder + "/")) or "") == role_of(split)
-    }
-    return [path for path in files.images.paths if path not in known and folder_of(path) in folders]
+    files, known, role = assembly.files, set(filter(None, found)), role_of(assembly.split)
+    folders = set(map(folder_of, known))
+    own = {each for each in folders if role == (files.role_of_folder(each) or role_of(name_of(each)))}
+    if is_only_split and not role:
+        own = folders
+    unlisted = [path for path in files.images.paths if path not in known and folder_of(path) in folders]
+    if is_only_split:
+        assembly.problems.update((in_no_split(path), None) for path in unlisted if folder_of(path) not in own)
+    return [path for path in unlisted if folder_of(path) in own]
 
 
 def _measure(paths: list[str | None], assembly: Assembly) -> NDArray[np.int32]:

@@ -59,17 +59,7 @@ def read_vocabulary(files: DatasetFiles, challenge: bool) -> Vocabulary:
     def first(paths: list[str]) -> list[str]:
         return sorted(paths, key=lambda path: ("challenge" in name_of(path)) != challenge)[:1]
 
-    names = {}
-    for path in first(description_files(files)):
-        lines = read_lines(path)
-        for line_number, line in lines:
-            cells = cells_of(line, delimiter_of(lines[0][1]))
-            if len(cells) < 2:
-                raise DetlabError(
-                    f"{path}, line {line_number}, should hold a class's id and name; correct it."
-                )
-            if cells[0] and cells[0].lower() not in ("labelname", "label"):
-                names[cells[0]] = cells[1] or cells[0]
+    names = next(map(_read_names, first(description_files(files))), {})
     above: dict[str, set[str]] = defaultdict(set)
     for path in first([path for path in files.companions(".json") if "hierarchy" in name_of(path)]):
         root = read_json(path, _Node, "an Open Images class hierarchy")
@@ -83,3 +73,16 @@ def read_vocabulary(files: DatasetFiles, challenge: bool) -> Vocabulary:
     # A class can hang in several places, with its own children listed under only one.
     closed = {each: near.union(*(above.get(a, ()) for a in near)) - {each} for each, near in above.items()}
     return Vocabulary(names, closed)
+
+
+def _read_names(path: str) -> dict[str, str]:
+    """The file may have no header, so ids are known by their form, /m/01yrx; other ids come first in a row."""
+    lines = read_lines(path)
+    delimiter = delimiter_of("".join(line for _, line in lines))
+    rows = {number: [cell for cell in cells_of(line, delimiter) if cell] for number, line in lines}
+    if with_ids := {number: row for number, row in rows.items() if any(cell[0] == "/" for cell in row)}:
+        rows = {number: sorted(row, key=lambda cell: cell[0] != "/") for number, row in with_ids.items()}
+    for number, row in rows.items():
+        if len(row) == 1:
+            raise DetlabError(f"{path}, line {number}, should hold a class's id and name; correct it.")
+    return {row[0]: row[1] for row in rows.values() if row and row[0].lower() not in ("labelname", "label")}

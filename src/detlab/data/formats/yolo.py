@@ -67,29 +67,34 @@ def _pair(files: DatasetFiles, texts: list[str]) -> dict[str, str]:
     def shared(images: str, labels: str) -> int:
         return len(labels_in.get(labels, {}).keys() & images_in[images].values())
 
-    def role(folder: str) -> str | None:
-        return role_of(split_in(files.parts(folder + "/")) or "")
-
     def fit(images: str, labels: str) -> tuple[int, ...]:
         ours, theirs = images.split("/"), labels.split("/")
         return shared_length(ours[::-1], theirs[::-1]), shared_length(ours, theirs), shared(images, labels)
 
     spelled = {folder.lower(): folder for folder in labels_in}
-    paired = {}
+    pairs = []
     for folder in images_in:
-        for usual in (_LAST_IMAGES_FOLDER.sub(r"\1/labels", folder.lower()), folder.lower()):
-            if shared(folder, spelled.get(usual, "")):
-                paired.setdefault(folder, spelled[usual])
-    free = sorted(labels_in.keys() - paired.values())
-    for folder in images_in.keys() - paired.keys():
-        fitting = [
-            each for each in free if len({role(each), role(folder)} - {None}) < 2 and shared(folder, each)
-        ]
-        if fitting:
-            paired[folder] = max(fitting, key=partial(fit, folder))
+        usual = (
+            spelled.get(each, "")
+            for each in (_LAST_IMAGES_FOLDER.sub(r"\1/labels", folder.lower()), folder.lower())
+        )
+        pairs += [(folder, labels) for labels in usual if shared(folder, labels)][:1]
+    others = [
+        (images, labels)
+        for images in sorted(images_in.keys() - {images for images, _ in pairs})
+        for labels in sorted(labels_in.keys() - {labels for _, labels in pairs})
+        if shared(images, labels)
+        and len({files.role_of_folder(images), files.role_of_folder(labels)} - {None}) < 2
+    ]
+    # Each remaining folder takes its best fit, so one folder of images can serve several of labels, or the reverse.
+    taken: set[tuple[str, str]] = set()
+    for images, labels in sorted(others, key=lambda pair: fit(*pair), reverse=True):
+        if not taken >= (sides := {("images", images), ("labels", labels)}):
+            pairs.append((images, labels))
+            taken |= sides
     return {
         path: labels_in[labels][key]
-        for images, labels in paired.items()
+        for images, labels in reversed(pairs)
         for path, key in images_in[images].items()
         if key in labels_in[labels]
     }
@@ -115,11 +120,13 @@ def _images_by_split(
         if path not in taken and (folder_of(path) in folders or "images" in map(str.lower, files.parts(path)))
     ]
     roles = set(map(role_of, splits))
-    for name, paths in files.by_split(rest or ([] if splits else files.images.photographs)).items():
+    for name, paths in _by_folder(
+        files, rest or ([] if splits else files.images.photographs), labels
+    ).items():
         if role_of(name) not in roles and not (name in (ALL, UNNAMED) and "train" in roles):
             splits[UNNAMED if name == ALL and splits else name] = paths
         else:
-            problems += [in_no_split(path) for path in paths if path in labels]
+            problems += [in_no_split(path) for path in paths]
 
     trained = {path for name, paths in splits.items() if role_of(name) == "train" for path in paths}
     for name in [
@@ -129,6 +136,18 @@ def _images_by_split(
         message = f"The split {name} names the training images again, so it is not used."
         problems.append(Problem("split_overlap", config.file, message))
     return splits, problems
+
+
+def _by_folder(files: DatasetFiles, paths: list[str], labels: dict[str, str]) -> dict[str, list[str]]:
+    """Where the images' folder names no split, their label files' may."""
+    plain = {folder for folder in set(map(folder_of, paths)) if not files.role_of_folder(folder)}
+    images_of = defaultdict(list)
+    for path in paths:
+        images_of[labels.get(path, path) if folder_of(path) in plain else path].append(path)
+    return {
+        name: [path for key in keys for path in images_of[key]]
+        for name, keys in files.by_split(images_of).items()
+    }
 
 
 def _lists_images(path: str) -> bool:
