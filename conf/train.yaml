@@ -6,6 +6,9 @@ defaults:
   - logger: wandb
   - model: retinanet
   - experiment: null
+  - sweep: null
+  - override hydra/sweeper: detlab
+  - override hydra/launcher: local
 
 command: train
 seed: 0

@@ -19,6 +19,10 @@ class Interrupted(BaseException):
         self.signal_number, self.results = signal_number, results or {}
 
 
+def missing_extra(what: str, extra: str) -> DetlabError:
+    return DetlabError(f"{what} needs the `{extra}` extra; pip install 'detlab[{extra}]'.")
+
+
 def suggest(word: str, options: Iterable[str]) -> str:
     """The end of a sentence about an unknown `word`: the nearest option, or else the first few."""
     known = sorted(options)

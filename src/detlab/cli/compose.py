@@ -1,57 +1,111 @@
-"""Running a command under Hydra, with Hydra's complaints as one sentence each."""
+"""Composing a command's config with Hydra, with Hydra's complaints as one sentence each."""
 
 import os
 import secrets
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from detlab.cli.overrides import CONF, groups, prepare
-from detlab.errors import DetlabError, suggest
+from detlab.cli.overrides import CONF, groups, key_of, prepare
+from detlab.errors import DetlabError, missing_extra, suggest
 from detlab.runs import RunFolder
+from detlab.sweeps.placement import is_first
+
+if TYPE_CHECKING:
+    from detlab.sweeps.sweep import Sweep
 
 Task = Callable[[dict[str, Any], RunFolder], Any]
 
 PATHS = ("root", "images", "annotations")
+LAUNCHER_EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
 
 
-def run_with_hydra(command: str, arguments: Sequence[str], task: Task) -> None:
-    """Call `task` with the resolved config of conf/COMMAND.yaml, and the folder for its output."""
+def run_with_hydra(
+    command: str, arguments: Sequence[str], task: Task, on_sweep: Callable[["Sweep"], Any] | None = None
+) -> None:
+    """Call `task` with the resolved config of conf/COMMAND.yaml, and the folder for its output.
 
-    jobs: list[tuple[dict[str, Any], RunFolder]] = []
+    With -m, training's sweeper hands the whole sweep to `on_sweep`. Other commands do their jobs one by one.
+    """
+    if not on_sweep and "hydra/launcher" in map(key_of, arguments):
+        raise DetlabError(
+            f"Only training goes through a launcher; run `detlab {command}` without hydra/launcher."
+        )
+    calls: list[tuple[Any, ...]] = []
 
-    # The task runs after Hydra has returned, or Hydra would print its own preface to every error.
-    def hydra_task(config: DictConfig) -> None:
-        jobs.append((plain_config(config), RunFolder(Path(HydraConfig.get().runtime.output_dir))))
+    # The work is done after Hydra has returned, or Hydra would print its own preface to every error.
+    def hydra_task(config: DictConfig, sweeper: Any = None) -> None:
+        if sweeper:
+            calls.append((on_sweep, _sweep(config, sweeper)))
+        elif "sweep" in config or "hydra/launcher" in map(key_of, arguments):
+            raise DetlabError(
+                "Launchers and the sweep settings only affect a sweep; add -m, or leave them out."
+            )
+        else:
+            calls.append((task, plain_config(config), RunFolder(Path(HydraConfig.get().runtime.output_dir))))
 
     OmegaConf.register_new_resolver("folder_name", _folder_name, use_cache=True, replace=True)
+    OmegaConf.register_new_resolver("times", lambda a, b: a * b, replace=True)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints the error itself, and exits
     typed, sys.argv = sys.argv, [f"detlab {command}", *prepare(arguments)]
     try:
-        hydra.main(str(CONF), command, version_base="1.3")(hydra_task)()
-    except (HydraException, OmegaConfBaseException) as error:
-        raise DetlabError(_explain(error)) from error
-    except OSError as error:
-        raise DetlabError(f"Cannot use {error.filename} ({error.strerror}); check the path.") from error
+        with _explained():
+            hydra.main(str(CONF), command, version_base="1.3")(hydra_task)()
     finally:
         sys.argv = typed
-    for config, run in jobs:
-        task(config, run)
+    for function, *values in calls:
+        function(*values)
+
+
+def _sweep(master: DictConfig, sweeper: Any) -> "Sweep":
+    from detlab.sweeps.settings import SweepSettings
+    from detlab.sweeps.sweep import Sweep
+
+    loader = sweeper.hydra_context.config_loader
+    if OmegaConf.to_container(master.hydra.sweep)["subdir"] != "${hydra.job.num}":  # type: ignore[index, call-overload]
+        raise DetlabError("A sweep names each job's folder after its settings; leave hydra.sweep.subdir out.")
+    overrides = OverridesParser.create(loader).parse_overrides(
+        [*prepare(sweeper.params, sweep=True), *sweeper.arguments]
+    )
+
+    def compose_for_hydra(job_overrides: list[str]) -> DictConfig:
+        with _explained():
+            return loader.load_sweep_config(master, job_overrides)
+
+    def compose(job_overrides: list[str]) -> dict[str, Any]:
+        config = compose_for_hydra(job_overrides)
+        HydraConfig.instance().set_config(config)
+        with _explained():
+            own = OmegaConf.masked_copy(config, [str(key) for key in config if key not in ("hydra", "sweep")])
+            return plain_config(own)
+
+    settings = OmegaConf.to_container(master.get("sweep") or OmegaConf.create(), resolve=True)
+    return Sweep(
+        path=Path(str(master.hydra.sweep.dir)).expanduser().resolve(),
+        space=list({override.key_or_group: override for override in overrides}.values()),  # the last one wins
+        settings=SweepSettings.parse(cast(dict[str, Any], settings), "sweep"),
+        compose=compose,
+        launcher=master.hydra.launcher,
+        context=sweeper.hydra_context,
+        compose_for_hydra=compose_for_hydra,
+    )
 
 
 def plain_config(config: DictConfig) -> dict[str, Any]:
     """Resolved, with the option chosen in each group, and with paths that hold from any folder."""
     values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     chosen = HydraConfig.get().runtime.choices
-    values["choices"] = {group: chosen[group] for group in groups() if chosen.get(group)}
+    values["choices"] = {group: chosen[group] for group in groups() if group != "sweep" and chosen.get(group)}
     return with_absolute_paths(values)
 
 
@@ -66,9 +120,22 @@ def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
 
 def _folder_name(kind: str) -> str:
     """Sorts by time, is safe to paste into an override, and differs between commands started together."""
-    if os.environ.get("RANK", "0") != "0":
+    if not is_first():
         return ""  # Hydra creates this folder on every rank, and only rank 0 writes
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{kind}-{secrets.token_hex(2)}"
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        group, _, option = (getattr(error, "missing_cfg_file", None) or "").rpartition("/")
+        if group == "hydra/launcher" and option in LAUNCHER_EXTRAS:
+            raise missing_extra("This launcher", LAUNCHER_EXTRAS[option]) from error
+        raise DetlabError(_explain(error)) from error
+    except OSError as error:
+        raise DetlabError(f"Cannot use {error.filename} ({error.strerror}); check the path.") from error
 
 
 def _explain(error: Exception) -> str:

@@ -2,7 +2,6 @@
 
 import io
 import logging
-import os
 import shlex
 import shutil
 import subprocess
@@ -10,6 +9,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from detlab.sweeps.placement import is_first
 
 MOST_CLASSES = 30  # in a printed table; results.json has them all
 
@@ -26,7 +27,7 @@ def show_logs() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not crash a Windows pipe
     logger = logging.getLogger("detlab")
     logger.handlers, logger.propagate = [_Handler()], False
-    logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    logger.setLevel(logging.INFO if is_first() else logging.ERROR)
 
 
 def short(path: Path) -> Path:

@@ -13,6 +13,7 @@ from detlab.errors import DetlabError, Interrupted, suggest
 
 COMMANDS = {
     "train": "Train a detector, or a grid of them with -m.",
+    "fetch": "Download the pretrained weights of a run or a sweep, for machines with no network.",
     "eval": "Score a run's weights, or a file of predictions.",
     "check": "Count what is in a dataset, and list what is wrong with it.",
     "download": "Fetch VOC, COCO, BCCD or part of Open Images from the publisher.",

@@ -1,5 +1,6 @@
 """From what the user typed to overrides that Hydra reads as they were meant."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,8 @@ TEXT_KEYS = {
     *("weights", "predictions", "resume", "logger.name", "logger.group", "hydra.run.dir", "hydra.sweep.dir"),
 }
 
+MULTIRUN = {"-m", "--multirun"}
+
 
 def groups() -> list[str]:
     return sorted(folder.name for folder in CONF.iterdir() if folder.is_dir() and folder.name != "hydra")
@@ -26,14 +29,18 @@ def key_of(argument: str) -> str:
 
 
 def is_sweep(arguments: Sequence[str]) -> bool:
-    return bool({"-m", "--multirun"} & set(arguments))
+    chosen = any(key_of(argument) == "sweep" and argument != "sweep=null" for argument in arguments)
+    return chosen or bool(MULTIRUN & set(arguments))
 
 
-def prepare(arguments: Sequence[str]) -> list[str]:
+def prepare(arguments: Sequence[str], sweep: bool = False) -> list[str]:
     """Hydra's own flags come first, since it refuses overrides on both sides of one."""
     flags = [argument for argument in arguments if argument.startswith("-") or "=" not in argument]
-    overrides = [_prepared(argument, is_sweep(arguments)) for argument in arguments if argument not in flags]
+    sweep = sweep or is_sweep(arguments)
+    overrides = [_prepared(argument, sweep) for argument in arguments if argument not in flags]
     keys = set(map(key_of, overrides))
+    if sweep and "hydra.sweep.dir" not in keys:  # Hydra would ignore the one folder that was named
+        overrides = [re.sub(r"^hydra\.run\.dir=", "hydra.sweep.dir=", override) for override in overrides]
     if keys & {"data.root", "data.annotations"} and "data" not in keys:
         overrides.insert(0, "data=auto")
     return flags + overrides

@@ -6,6 +6,8 @@ Train a detector. With no dataset named, it learns generated shapes.
   detlab train data.root=PATH backbone=resnet18 data.size=320 time=5m
   detlab train experiment=retinanet_coco data.root=PATH trainer.devices=8
   detlab train resume=outputs/RUN
+  detlab train -m neck=fpn,none seed=0,1,2
+  detlab train sweep=optuna box_loss=smooth_l1,giou
 
 `detlab list` shows the options of each group, and `detlab train --cfg job` every setting.
 """
@@ -20,17 +22,26 @@ from detlab.cli.resume import resumed_run
 from detlab.errors import Interrupted
 from detlab.runs import RunFolder
 from detlab.sweeps.jobs import require_no_run, run_job
+from detlab.sweeps.placement import is_first, place, restarted
 
 
 def main(arguments: Sequence[str]) -> None:
     if "resume" in map(key_of, arguments):
         _train(*resumed_run(arguments))
     else:
-        run_with_hydra("train", arguments, _start)
+        run_with_hydra("train", arguments, _start, lambda sweep: _sweep(sweep, arguments))
+
+
+def _sweep(sweep: Any, arguments: Sequence[str]) -> None:
+    from detlab.cli.sweep import run_and_report
+
+    run_and_report(sweep, arguments)
 
 
 def _start(config: dict[str, Any], run: RunFolder) -> None:
-    require_no_run(run)
+    # A scheduler that restarts a job repeats its command, which then means "go on".
+    if not (restarted() and run.config.exists() and run.read_config() == place(config)[0]):
+        require_no_run(run)
     _train(config, run)
 
 
@@ -38,7 +49,7 @@ def _train(config: dict[str, Any], run: RunFolder) -> None:
     try:
         results = run_job(config, run)
     except Interrupted:
-        if run.last.exists():
+        if is_first() and run.last.exists():
             print(f"\nInterrupted. To go on:\n  {command_line('train', f'resume={short(run.path)}')}")
         raise
     if results:

@@ -1,18 +1,18 @@
-"""Doing one job in this process, with its outcome in results.json whatever happens."""
+"""Doing one job, with its outcome in results.json whatever happens."""
 
+import gc
 import os
-import signal
-import threading
-import traceback
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
-
-from filelock import FileLock, Timeout
+from typing import Any
 
 from detlab.errors import DetlabError, Interrupted
-from detlab.files import write_text
 from detlab.runs import RunFolder
+from detlab.sweeps.outcomes import holding, recorded, write_start
+from detlab.sweeps.placement import is_first, place
+from detlab.sweeps.supervisor import Ranks, wait_for
+from detlab.training.stopping import listening, stop_requested
 
 
 def require_no_run(run: RunFolder) -> None:
@@ -24,53 +24,54 @@ def require_no_run(run: RunFolder) -> None:
 
 
 def run_job(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:
-    """Returns the results on rank 0, which alone writes to the folder, and nothing on the others."""
-    with _sigterm_interrupts():
-        if os.environ.get("RANK", "0") != "0":
+    """A single rank runs in this process. The results go to the job's first process, and nothing to the others."""
+    if config["command"] != "train" and not config.get("weights"):
+        return run_rank(config, run)
+    config, places = place(config)
+    if len(places) > 1:
+        return _supervise(config, run)
+    if places[0].get("WORLD_SIZE", "1") != "1":
+        os.environ.update(places[0])
+    return run_rank(config, run)
+
+
+def run_rank(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:
+    with listening(at_once=True):
+        if not is_first():
             return _work(config, run)
         with recorded(config, run) as results:
             results |= _work(config, run)
         return results
 
 
-@contextmanager
-def recorded(config: dict[str, Any], run: RunFolder) -> Iterator[dict[str, Any]]:
-    """Hold the folder while the block fills in the results, and write them down with how it ended."""
-    lock = FileLock(run.lock)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise DetlabError(
-            f"Another process is working in {run.path}; wait for it, or stop it first."
-        ) from None
-    facts = {"command": config["command"], "choices": config["choices"]}
-    try:
-        run.write_config(config)
-        run.write_results({"status": "running"} | facts)
-        run.traceback.unlink(missing_ok=True)
-        results = {"status": "finished"} | facts
-        yield results
-        run.write_results(results)
-    except (Interrupted, KeyboardInterrupt) as interruption:
-        run.write_results({"status": "interrupted"} | facts | getattr(interruption, "results", {}))
-        raise
-    except Exception as error:
-        message = str(error) if isinstance(error, DetlabError) else f"{type(error).__name__}: {error}"
-        write_text(run.traceback, traceback.format_exc())
-        run.write_results({"status": "failed", "error": message} | facts)
-        raise
-    finally:
-        lock.release()
+def _supervise(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:
+    with listening(at_once=False):
+        if is_first():
+            with holding(run):
+                write_start(config, run, "queued")
+        ranks = Ranks(config, run, in_sweep=False)
+        wait_for(ranks, stop_requested)
+    if failure := ranks.failure:
+        error = DetlabError(
+            failure.message if failure.explained else f"{failure.message} (see {run.traceback})"
+        )
+        error.add_note(failure.traceback)  # for --debug
+        raise error
+    if ranks.stopped_by:
+        raise Interrupted(ranks.stopped_by)
+    return run.read_results() if is_first() else {}
 
 
 def _work(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     # Imported only now: scoring a file needs no torch, which takes seconds to load.
     if config["command"] == "train":
-        from detlab.training.train import train
+        with _loading_torch():
+            from detlab.training.train import train
 
         return train(config, run)
     if config.get("weights"):
-        from detlab.training.evaluate import evaluate_weights
+        with _loading_torch():
+            from detlab.training.evaluate import evaluate_weights
 
         return evaluate_weights(config, run)
     from detlab.reports.scoring import evaluate_file
@@ -79,15 +80,14 @@ def _work(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:
 
 
 @contextmanager
-def _sigterm_interrupts() -> Iterator[None]:
-    def interrupt(number: int, _frame: Any) -> NoReturn:
-        raise Interrupted(number)
-
-    if threading.current_thread() is not threading.main_thread():
+def _loading_torch() -> Iterator[None]:
+    """The libraries make some 400,000 objects that last, and the collector would search them again and again."""
+    if "torch" in sys.modules:
         yield
         return
-    before = signal.signal(signal.SIGTERM, interrupt)
+    gc.disable()
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        gc.freeze()
+        gc.enable()

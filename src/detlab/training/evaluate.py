@@ -10,7 +10,7 @@ from detlab.ops.tuning import tune_process
 from detlab.reports.scoring import EvalConfig, describe_split, score_and_report
 from detlab.runs import RunFolder
 from detlab.training.config import Hardware
-from detlab.training.hardware import build_trainer
+from detlab.training.hardware import build_trainer, cores_shared
 from detlab.training.module import ValidationModule
 from detlab.weights.checkpoint import Checkpoint
 
@@ -38,7 +38,7 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     tune_process()
     module = ValidationModule(checkpoint.detector(), data)
     module.detector.max_dets = max_dets = config.max_dets or checkpoint.max_dets
-    with fast_path(hardware.fast_path):
+    with fast_path(hardware.fast_path), cores_shared(trainer):
         trainer.validate(module, data, verbose=False)
     if not trainer.is_global_zero:
         return {}

@@ -3,6 +3,8 @@
 import logging
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -39,12 +41,10 @@ def build_trainer(hardware: Hardware, **options: Any) -> Trainer:
     """With several ranks, their processes are running already and find each other by torchrun's variables."""
     _quieten_lightning()
     several = hardware.devices * hardware.num_nodes > 1
-    if several and "LOCAL_RANK" not in os.environ:
-        raise DetlabError("Several machines need a launcher; start train.py on each with torchrun or srun.")
     device = device_type(hardware)
     if device == "cuda" and not hardware.deterministic:
         torch.set_float32_matmul_precision("high")
-    return Trainer(
+    trainer = Trainer(
         accelerator=device,
         devices=hardware.devices,
         num_nodes=hardware.num_nodes,
@@ -62,6 +62,25 @@ def build_trainer(hardware: Hardware, **options: Any) -> Trainer:
         enable_model_summary=False,
         **options,
     )
+    # `stopping` and `Pacing` see to signals. Lightning's handler saves nothing, exits with 0 and starts a collective
+    # wherever the signal finds it, and its check before each step waits for the device.
+    trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+    trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = lambda: None  # type: ignore[method-assign]
+    return trainer
+
+
+@contextmanager
+def cores_shared(trainer: Trainer) -> Iterator[None]:
+    """Each rank takes its share of the machine's threads, unless told a number. FPS is taken after, with them all."""
+    threads = torch.get_num_threads()
+    shared = trainer.num_devices > 1 and "OMP_NUM_THREADS" not in os.environ
+    if shared:
+        torch.set_num_threads(max(1, threads // trainer.num_devices))
+    try:
+        yield
+    finally:
+        if shared:
+            torch.set_num_threads(threads)
 
 
 def _quieten_lightning() -> None:

@@ -18,6 +18,7 @@ from detlab.training.optimizers import build_optimizer, guard_step
 from detlab.training.progress import Plan, Progress
 from detlab.training.ranks import distributed
 from detlab.training.schedule import Schedule
+from detlab.training.stopping import stop_requested
 from detlab.weights.checkpoint import Checkpoint
 
 
@@ -28,7 +29,6 @@ class ValidationModule(LightningModule):
         super().__init__()
         self.detector, self.data = detector, data
         self.predictions: Predictions | None = None  # None too after a validation that was cut short
-        self.stop_requested = False
 
     @property
     def scored_detector(self) -> Detector:
@@ -38,7 +38,7 @@ class ValidationModule(LightningModule):
         self._gathered = [GatheredDetections()]  # in a list, or Lightning would move it to the device
 
     def validation_step(self, batch: Batch | None, batch_index: int) -> None:
-        if batch is not None and not self.stop_requested:
+        if batch is not None and not stop_requested():
             detections = self.scored_detector.predict(batch)
             self._gathered[0].update(in_original_pixels(detections, batch, self.data.val), len(batch.rows))
 

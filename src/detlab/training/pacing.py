@@ -1,7 +1,5 @@
 """After each step: read the clock, and decide for all ranks whether to go on, validate or stop."""
 
-import signal
-import threading
 from time import monotonic
 from typing import Any
 
@@ -9,6 +7,7 @@ from pytorch_lightning import Callback, Trainer
 
 from detlab.training.module import DetectionModule
 from detlab.training.ranks import maximum_over_ranks
+from detlab.training.stopping import stop_requested
 
 
 def step_ended(trainer: Trainer, batch_index: int) -> bool:
@@ -21,8 +20,6 @@ class Pacing(Callback):
     def __init__(self, module: DetectionModule) -> None:
         self.module = module
         self.interrupted_by: int | None = None  # the signal's number, once every rank knows of it
-        self._signal = 0
-        self._handlers: dict[signal.Signals, Any] = {}
         self._started_at: float | None = None
 
     def read_clock(self) -> float:
@@ -35,18 +32,6 @@ class Pacing(Callback):
 
     def on_train_start(self, trainer: Trainer, _: Any) -> None:
         self.read_clock()
-        # Lightning's own handlers save nothing, exit with 0, and start a collective from inside the handler.
-        if threading.current_thread() is threading.main_thread():
-            self._handlers = {
-                number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)
-            }
-
-    def release_signals(self) -> None:
-        for number, handler in self._handlers.items():
-            signal.signal(number, handler)
-
-    def _note(self, number: int, _frame: Any) -> None:
-        self._signal, self.module.stop_requested = number, True
 
     def on_train_batch_end(
         self, trainer: Trainer, _: Any, outputs: Any, batch: Any, batch_index: int
@@ -59,7 +44,7 @@ class Pacing(Callback):
         verdict = (
             (progress.share_done(plan), progress.validation_due(plan)) if trainer.is_global_zero else (0, 0)
         )
-        number, done, due = maximum_over_ranks(self._signal, *verdict)
+        number, done, due = maximum_over_ranks(stop_requested(), *verdict)
         self.interrupted_by = int(number) or None
         progress.done = done
         progress.validation_pending = bool(due) or done >= 1
@@ -74,7 +59,7 @@ class Pacing(Callback):
 
     def on_validation_end(self, trainer: Trainer, _: Any) -> None:
         self.module.progress.validation_pending = self.module.predictions is None
-        self.interrupted_by = int(maximum_over_ranks(self._signal)[0]) or None
+        self.interrupted_by = int(maximum_over_ranks(stop_requested())[0]) or None
         trainer.should_stop |= self.interrupted_by is not None
 
     def validation_saved(self) -> None:

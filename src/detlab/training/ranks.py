@@ -25,6 +25,10 @@ def maximum_over_ranks(*values: float) -> list[float]:
     return tensor.tolist()
 
 
+def wait_for_ranks() -> None:
+    maximum_over_ranks(0)
+
+
 def from_every_rank(value: T) -> list[T]:
     if not distributed():
         return [value]

@@ -24,12 +24,14 @@ from detlab.runs import RunFolder
 from detlab.training.checkpointing import Checkpointing
 from detlab.training.config import TrainConfig
 from detlab.training.families import MODULES
-from detlab.training.hardware import autocast_type, build_trainer, device_type
+from detlab.training.hardware import autocast_type, build_trainer, cores_shared, device_type
 from detlab.training.loss_monitor import LossMonitor
 from detlab.training.module import DetectionModule
 from detlab.training.pacing import Pacing
 from detlab.training.progress import Plan
 from detlab.training.progress_bar import ProgressBar
+from detlab.training.ranks import wait_for_ranks
+from detlab.training.stopping import listening
 from detlab.training.tracking import Tracker
 from detlab.training.wandb_run import log_results, wandb_run
 from detlab.weights.checkpoint import Checkpoint
@@ -157,13 +159,12 @@ def _config_columns(
 
 
 def _fit(trainer: Trainer, module: DetectionModule, pacing: Pacing) -> None:
-    try:
+    with listening(at_once=False), cores_shared(trainer):
         if module.progress.validation_pending:  # the run was interrupted before or during one
             trainer.validate(module, module.data, verbose=False)
-        if module.progress.done < 1:
+        if module.progress.done < 1 and not pacing.interrupted_by:
             trainer.fit(module, module.data)
-    finally:
-        pacing.release_signals()
+        wait_for_ranks()  # a launcher ends the job when one rank exits, and rank 0 may still be saving
     if pacing.interrupted_by and (module.progress.done < 1 or module.progress.validation_pending):
         raise Interrupted(pacing.interrupted_by, {"train_seconds": module.progress.seconds})
 
