@@ -81,7 +81,7 @@ def figures(inspection: Inspection) -> dict[str, Any]:
         },
         "box_sizes": _box_sizes(inspection),
         "problems": [
-            {"kind": problem.kind, "file": problem.file, "message": problem.message}
+            {"kind": problem.kind, "file": _as_text(problem.file), "message": _as_text(problem.message)}
             for problems in by_kind(inspection.problems).values()
             for problem in problems
         ],
@@ -125,6 +125,11 @@ def write_report(
         sizes=_size_chart(inspection),
         sheet=sheet and image_uri(sheet),
     )
+
+
+def _as_text(words: str) -> str:
+    """A file's name need not be valid Unicode, and JSON must be."""
+    return words.encode(errors="backslashreplace").decode()
 
 
 def _sizes(sides: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -43,11 +43,13 @@ def decode_all(table: Annotations, progress: Progress) -> tuple[dict[str, bytes]
 
 def copies(names: Mapping[str, list[str]], digests: Mapping[str, bytes]) -> Iterator[Problem]:
     """Images that recur, given each split's. A copy is named beside the first of its kind, not beside every other."""
-    groups: dict[bytes | str, dict[str, list[str]]] = defaultdict(dict)
-    # So that a pair is named by the narrowest splits that hold it.
-    for split in sorted(names, key=lambda split: (role_of(split) == "trainval", role_of(split) != "train")):
-        for name in names[split]:
-            groups[digests.get(name, name)].setdefault(split, []).append(name)
+    groups: dict[bytes, dict[str, list[str]]] = defaultdict(dict)
+    halves = {name for split in names if role_of(split) in ("train", "val") for name in names[split]}
+    for split, own in names.items():
+        for name in own:
+            # Of trainval and train, the narrower split says better where an image is.
+            if name in digests and (role_of(split) != "trainval" or name not in halves):
+                groups[digests[name]].setdefault(split, []).append(name)
     for group in groups.values():
         named: set[str] = set()
         for first, name, problem in _pairs(group):

@@ -35,7 +35,7 @@ class LabelSheets:
 @dataclass(frozen=True)
 class Publication:
     format: str
-    splits: dict[str, tuple[Archive, ...]] | dict[str, LabelSheets]
+    splits: dict[str, tuple[Archive, ...] | LabelSheets]
     usual: tuple[str, ...]
     terms: str
 

@@ -88,7 +88,7 @@ class Subset:
         earlier = [_image_of(row).decode() for row in self._rows(own_boxes)] if own_boxes.exists() else []
         images = dict.fromkeys(earlier + chosen)
         absent = [image for image in images if not (root / split / f"{image}.jpg").exists()]
-        if not absent and images.keys() == set(earlier):
+        if not absent and images.keys() == set(earlier) and all(map(Path.exists, sheets)):
             log.info("The %s images of %s are already there.", f"{len(images):,}", split)
             return
         withdrawn = self._fetch_images(split, absent, arrived)
