@@ -3,6 +3,7 @@
 import json
 import struct
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
 
 from wandb.proto.wandb_internal_pb2 import Record
@@ -40,7 +41,7 @@ def logged_runs(folder):
 
 
 def _read(path):
-    run = LoggedRun(path.parent)
+    run, unsummarised = LoggedRun(path.parent), []
     for record in _records(path.read_bytes()):
         match record.WhichOneof("record_type"):
             case "run":
@@ -52,7 +53,12 @@ def _read(path):
                 _update(run.config, record.config.update)
             case "history":
                 run.history.append(_update({}, record.history.item))
-                run.summary |= run.history[-1]
+                row = run.history[-1]
+                run.summary |= {
+                    key: row[key] for key in row if not any(fnmatch(key, p) for p in unsummarised)
+                }
+            case "metric" if record.metric.summary.none:
+                unsummarised.append(record.metric.glob_name or record.metric.name)
             case "summary":
                 _update(run.summary, record.summary.update)
             case "files":
