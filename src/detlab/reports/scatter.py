@@ -9,7 +9,7 @@ from detlab.reports.charts import Axis
 
 WIDTH, HEIGHT = 1120, 460
 _LEFT, _TOP, _RIGHT, _BOTTOM = 60, 12, 16, 40
-_LETTER, _LINE, _RADIUS = 7.6, 15, 8  # in pixels; a letter's width is the mean of a wide, bold font
+_LETTER, _LINE, _RADIUS = 8, 15, 8  # in pixels; a letter's width is the mean of a wide, bold font
 _LOGARITHMIC_FROM = 20  # the largest x over the smallest
 
 Box = tuple[float, float, float, float]
@@ -78,7 +78,8 @@ def _close_axis(values: Sequence[float], label: str, start: float, end: float) -
     # At least a margin in proportion to the values, so that a trifling gap doesn't fill the chart.
     margin = max(0.06 * (high - low), 0.02 * high) or 1
     low, high = max(low - margin, 0), high + margin
-    step = Axis.around([high - low], label, start, end).step
+    # Finer steps than usual, since rounding out to them wastes room at both ends.
+    step = Axis.around([(high - low) / 1.6], label, start, end).step
     return Axis(label, math.floor(low / step) * step, math.ceil(high / step) * step, step, start, end)
 
 

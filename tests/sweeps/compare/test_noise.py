@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from detlab.sweeps.compare import noise
@@ -65,3 +67,9 @@ def test_resampling_is_bounded_and_survives_a_damaged_file(tmp_path, monkeypatch
     (tmp_path / "1-0" / "matches.npz").write_bytes(b"half")
     tested = [bool(entry.gap.interval) for entry in compared(tmp_path).entries[1:]]
     assert tested == [False, True, True, True, False]
+
+
+def test_matches_of_another_checkpoint_give_no_verdict(tmp_path):
+    write_rows(tmp_path, [0.03, 0.1])
+    shutil.copy(tmp_path / "0-0" / "matches.npz", tmp_path / "1-0")
+    assert compared(tmp_path).entries[1].gap.verdict == "untested"

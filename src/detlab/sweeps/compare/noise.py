@@ -10,7 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from detlab.errors import DetlabError
-from detlab.evaluation.bootstrap import METRICS, StoredMatches, load_matches, paired_bootstrap
+from detlab.evaluation import bootstrap
+from detlab.evaluation.bootstrap import METRICS, StoredMatches, load_matches
 from detlab.sweeps.compare.rows import Figure, Row
 
 log = logging.getLogger(__name__)
@@ -47,14 +48,23 @@ class Gap:
 
 def gaps_to_best(best: Row, others: Sequence[Row], score: str) -> dict[Row, Gap]:
     """`others` come in the order in which they deserve an interval."""
-    intervals, ours = _intervals(best, others, score), best.figures[score]
-    return {
-        row: Gap(row.figures[score].mean - ours.mean, intervals.get(row), welch_p(row.figures[score], ours))
-        for row in others
-    }
+    resampled, ours = _resampled(best, others, score), best.figures[score]
+    gaps, stale = {}, []
+    for row in others:
+        size, drawn = row.figures[score].mean - ours.mean, resampled.get(row)
+        if drawn and not math.isclose(drawn.gap, size, abs_tol=1e-6):
+            stale.append(row)
+            drawn = None
+        gaps[row] = Gap(size, (drawn.low, drawn.high) if drawn else None, welch_p(row.figures[score], ours))
+    if stale:
+        log.warning(
+            "Some gaps have no interval, as matches.npz and results.json disagree, first in %s or %s.",
+            *(row.runs[0].name for row in (stale[0], best)),
+        )
+    return gaps
 
 
-def _intervals(best: Row, others: Sequence[Row], score: str) -> dict[Row, tuple[float, float]]:
+def _resampled(best: Row, others: Sequence[Row], score: str) -> dict[Row, bootstrap.Gap]:
     ours = _matches(best) if others and score in METRICS else []
     if not ours:
         return {}
@@ -69,15 +79,13 @@ def _intervals(best: Row, others: Sequence[Row], score: str) -> dict[Row, tuple[
     if work > 4 * MOST_WORK:
         log.info("Resampling the validation images for %d rows.", len(rivals) + 1)
 
-    def interval(row: Row) -> tuple[float, float]:
-        gap = paired_bootstrap(rivals[row], ours, score)
-        return gap.low, gap.high
+    def gap(row: Row) -> bootstrap.Gap:
+        return bootstrap.paired_bootstrap(rivals[row], ours, score)
 
     # The first alone, so that the others find the best row's draws in the bootstrap's cache.
-    intervals = {row: interval(row) for row in list(rivals)[:1]}
-    rest = list(rivals)[1:]
+    first, rest = {row: gap(row) for row in list(rivals)[:1]}, list(rivals)[1:]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, THREADS)) as pool:
-        return intervals | dict(zip(rest, pool.map(interval, rest), strict=True))
+        return first | dict(zip(rest, pool.map(gap, rest), strict=True))
 
 
 def _matches(row: Row) -> list[StoredMatches]:

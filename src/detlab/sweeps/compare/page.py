@@ -18,7 +18,7 @@ from detlab.sweeps.compare.tables import ablation_table, figure_text
 log = logging.getLogger(__name__)
 
 FEATURED = len(COLOURS)
-NAMED_POINTS = 24  # beyond the front; the others show their number, where there is room
+NAMED_POINTS = 24  # or the whole front; any point shows its name when pointed at
 LONGEST_LABEL = 48
 CURVE_POINTS = 200
 PICTURES = 4
@@ -62,7 +62,7 @@ def _speed_chart(comparison: Comparison) -> dict[str, Any] | None:
     for place, entry in enumerate(entries):
         score, title = entry.row.figures[comparison.score], entry.title
         name = title if len(title) <= LONGEST_LABEL else title[: LONGEST_LABEL - 1] + "…"
-        labels = [name] * (entry.on_front or place < NAMED_POINTS) + [f"#{entry.number}"]
+        labels = [name, f"#{entry.number}"] if entry.on_front or place < NAMED_POINTS else []
         points.append(Point(entry.row.figures["fps"].mean, score.mean, score.std or 0, labels))
     chart = scatter_chart(points, "FPS", comparison.score)
     names, palette = _colouring(entries, comparison.settings)

@@ -1,7 +1,7 @@
 """The rows of a comparison: runs that differ only in their seed, and the settings that tell rows apart."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -128,15 +128,15 @@ def differing_settings(rows: Sequence[Row]) -> list[str]:
 
 
 def setting_texts(rows: Sequence[Row], key: str) -> list[str]:
-    """Each row's value, empty where it has none. Paths lose the folders that all of them share."""
+    """Each row's value, empty where it has none. Paths and long numbers are cut to what tells them apart."""
     values = [row.settings.get(key) for row in rows]
     paths = {v: PurePath(v) for v in values if isinstance(v, str) and PurePath(v).is_absolute()}
     shared = shared_depth(path.parent for path in paths.values())
-    exact = {value: "" if value is None else _as_typed(value) for value in values}
-    texts = exact | {value: "/".join(path.parts[shared:]) for value, path in paths.items()}
-    texts |= {value: f"{value:.4g}" for value in values if isinstance(value, float)}
-    chosen = texts if len(set(texts.values())) == len(texts) else exact
-    return [chosen[value] for value in values]
+    short = {value: f"{value:.4g}" for value in values if isinstance(value, float)}
+    uses = Counter(short.values())
+    texts: dict[Hashable, str] = {value: text for value, text in short.items() if uses[text] == 1}
+    texts.update((value, "/".join(path.parts[shared:])) for value, path in paths.items())
+    return ["" if value is None else texts.get(value, _as_typed(value)) for value in values]
 
 
 def row_labels(rows: Sequence[Row], keys: Sequence[str]) -> list[str]:
