@@ -23,6 +23,7 @@ from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from detlab.inference.stopwatch import describe_device, synchronize
+from detlab.models.detector import Detector
 from detlab.models.parts import build_detector
 from detlab.ops.tuning import half_precision, tune_process
 from detlab.structures import Batch, Targets
@@ -66,13 +67,18 @@ def random_batch(work: Work, seed: int) -> Batch:
     return Batch(images.permute(0, 3, 1, 2), torch.tensor([work.size] * work.batch), targets)
 
 
-def detlab(work: Work) -> Contender:
-    tune_process()
-    detector = build_detector(RETINANET_R50, CLASSES).to(work.device)
+def varied_detector() -> Detector:
+    detector = build_detector(RETINANET_R50, CLASSES)
     # timm starts each residual branch at zero, which would hand us gradients of zero to skip.
     for name, value in detector.named_buffers():
         if name.endswith("norm.weight"):
             value.fill_(0.5)
+    return detector
+
+
+def detlab(work: Work) -> Contender:
+    tune_process()
+    detector = varied_detector().to(work.device)
     return detector.loss, build_optimizer(detector, Schedule(optimizer="sgd", lr=LEARNING_RATE))
 
 

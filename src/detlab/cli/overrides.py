@@ -43,6 +43,8 @@ def prepare(arguments: Sequence[str], sweep: bool = False) -> list[str]:
         overrides = [re.sub(r"^hydra\.run\.dir=", "hydra.sweep.dir=", override) for override in overrides]
     if keys & {"data.root", "data.annotations"} and "data" not in keys:
         overrides.insert(0, "data=auto")
+    if "--cfg" in flags:  # Hydra refuses the two together
+        flags = [flag for flag in flags if flag not in MULTIRUN]
     return flags + overrides
 
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.grad import conv2d_weight
 
 # MKL leaves AVX-512 unused on AMD processors, while oneDNN, behind conv2d, uses it on all.
 PRODUCTS_AS_CONVOLUTION = torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -115,7 +116,7 @@ def _accumulate_outer(total: Tensor, left: Tensor, right: Tensor, first: bool) -
     """Sum [T, 36, K] times [T, 36, C] over tiles into [36, K, C]."""
     if PRODUCTS_AS_CONVOLUTION:
         shape = (36 * left.shape[2], right.shape[2], 1, 1)
-        part = torch.nn.grad.conv2d_weight(
+        part = conv2d_weight(
             _as_grouped_input(right), shape, _as_grouped_input(left), groups=36
         )
         (total.copy_ if first else total.add_)(part.reshape_as(total))
@@ -156,7 +157,8 @@ class _Convolution(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         weight, *maps = ctx.saved_tensors
-        wants_weight, wants_bias, wants_maps = *ctx.needs_input_grad[:2], any(ctx.needs_input_grad[2:])
+        wants_weight, wants_bias = ctx.needs_input_grad[:2]
+        wants_maps = any(ctx.needs_input_grad[2:])
         tiling, pixels, upstream = _tiling(_shapes(maps)), _as_pixels(maps), _as_pixels(gradients)
 
         # NaN is not zero either, so a broken gradient still spreads and is noticed.

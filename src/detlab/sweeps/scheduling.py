@@ -5,8 +5,9 @@ import signal
 from time import sleep
 from typing import Any, Protocol
 
+from detlab.errors import DetlabError
 from detlab.sweeps.folders import Job
-from detlab.sweeps.outcomes import holding, in_use, results_of, write_start
+from detlab.sweeps.outcomes import Failure, holding, in_use, results_of, write_failure, write_start
 from detlab.sweeps.settings import SweepSettings
 from detlab.sweeps.supervisor import POLL_SECONDS
 from detlab.training.stopping import stop_requested
@@ -44,7 +45,7 @@ class Launcher(Protocol):
 class Scheduler:
     def __init__(self, source: Source, launcher: Launcher, settings: SweepSettings) -> None:
         self.source, self.launcher, self.settings = source, launcher, settings
-        self.started: list[Job] = []
+        self._started: set[Job] = set()
         self._running: dict[Job, Running] = {}
         self._next: Job | None = None
         self._elsewhere: list[Job] = []  # in the hands of an earlier sitting, as on a cluster
@@ -104,15 +105,20 @@ class Scheduler:
         with holding(job.run):
             write_start(job.config, job.run, "queued")
         log.info("%s %s.", "Resuming" if job.run.last.exists() else "Starting", job.name)
-        self._running[job] = self.launcher.start(list(self._running), job)
-        self.started.append(job)
+        self._started.add(job)
+        try:
+            self._running[job] = self.launcher.start(list(self._running), job)
+        except DetlabError as error:
+            with holding(job.run):
+                write_failure(job.config, job.run, Failure.of(error))
+            self._end(job)
 
     def _end(self, job: Job) -> None:
         results = results_of(job.run)
         self.source.tell(job, results)
         self._ended += 1
         self._failed |= results.get("status") == "failed"
-        if job in self.started:
+        if job in self._started:
             metric = job.config["metric"]
             outcome = f"{metric} {results[metric]:.4f}" if metric in results else None
             detail = outcome or results.get("error") or results.get("reason")

@@ -98,5 +98,4 @@ class Checkpointing(Callback):
     def _save_last(self, checkpoint: Checkpoint) -> None:
         self.pacing.read_clock()
         self.module.progress.saved_at = self.module.progress.seconds
-        training = self.module.training_state() | {"train_fingerprint": self.module.data.train.fingerprint()}
-        replace(checkpoint, training=training).save(self.run.last)
+        replace(checkpoint, training=self.module.training_state()).save(self.run.last)

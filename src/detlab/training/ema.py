@@ -8,7 +8,7 @@ initial weights.
 import copy
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from detlab.models.detector import Detector
 
@@ -26,7 +26,7 @@ class WeightAverage(nn.Module):
     @torch.no_grad()
     def update(self, live: Detector, step: int) -> None:
         kept = min((self.step / step) ** (POWER + 1), (1 - 1 / LONGEST_MEMORY) ** (step - self.step))
-        pairs = [
+        pairs: list[tuple[Tensor, Tensor]] = [
             (mean, value)
             for mean, value in zip(self.detector.parameters(), live.parameters(), strict=True)
             if value.requires_grad

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
-from pytorch_lightning import LightningModule
+from pytorch_lightning import Callback, LightningModule
 from torch import Tensor
 
 from detlab.datamodules.base import DetectionDataModule
@@ -56,6 +56,7 @@ class DetectionModule(ValidationModule):
         self.adapt_to_data()
         self.average = ema.WeightAverage(detector) if schedule.ema else None
         self.gradient_norm, self.lr_factor = torch.zeros(()), 0.0  # of the latest step
+        self.callbacks: list[Callback] = []
         self._optimizer: torch.optim.Optimizer | None = None
         self._restored: dict[str, Any] = {}
 
@@ -69,6 +70,9 @@ class DetectionModule(ValidationModule):
     @property
     def epoch(self) -> float:
         return self.progress.step / self.plan.steps_per_epoch
+
+    def configure_callbacks(self) -> list[Callback]:
+        return self.callbacks
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         self._optimizer = build_optimizer(self.detector, self.schedule)
@@ -126,6 +130,8 @@ class DetectionModule(ValidationModule):
         return {
             **(live or self._restored),
             "progress": asdict(self.progress),
+            "train_fingerprint": self.data.train.fingerprint(),
+            "val_fingerprint": self.data.val.fingerprint(),
             "raw_weights": self.detector.state_dict(),
             "averaged_at": self.average.step if self.average else None,
         }
@@ -134,6 +140,8 @@ class DetectionModule(ValidationModule):
         state = checkpoint.training
         assert state is not None
         self.progress = Progress(**state["progress"])
+        self.progress.done = self.progress.share_done(self.plan)  # the run's length may have been changed
+        self.progress.validation_pending |= self.progress.done >= 1 and not checkpoint.scores
         self.data.first_step = self.progress.step
         self.detector.load_state_dict(state["raw_weights"])
         if self.average:

@@ -1,5 +1,7 @@
 """Fused optimisers, and clipping and skipping their steps without waiting for the device."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor, nn
 
@@ -24,9 +26,8 @@ def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Opti
     optimizer = torch.optim.SGD(groups, momentum=schedule.momentum, fused=True)
     if schedule.momentum:
         # The fused kernel fills these at its first step, and leaves them uninitialised if that step is skipped.
-        for parameters in grouped.values():
-            for parameter in parameters:
-                optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        for tensor in chain.from_iterable(grouped.values()):
+            optimizer.state[tensor]["momentum_buffer"] = torch.zeros_like(tensor)
     return optimizer
 
 

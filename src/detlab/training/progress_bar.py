@@ -22,7 +22,7 @@ class ProgressBar(Callback):
         self.interactive = rich.get_console().is_interactive
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         self.bar = Progress(*columns, transient=True, refresh_per_second=2, disable=not self.interactive)
-        self.task = self.bar.add_task("starting", total=1.0, completed=module.progress.done)
+        self.task = self.bar.add_task("starting", total=1.0)
         self._line_at = module.progress.seconds
 
     def on_train_start(self, *_: Any) -> None:
@@ -48,4 +48,5 @@ class ProgressBar(Callback):
         if self.interactive:
             self.bar.stop()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()

@@ -1,5 +1,6 @@
 """What the processes of one job tell each other. It goes from host to host, so no device is waited for."""
 
+import atexit
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,6 +16,8 @@ def distributed() -> bool:
 
 @cache
 def host_group() -> Any:
+    # A group that is still held when Python ends keeps its threads, which can then abort the process.
+    atexit.register(host_group.cache_clear)
     return dist.new_group(backend="gloo") if distributed() else None
 
 

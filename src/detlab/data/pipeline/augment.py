@@ -38,8 +38,8 @@ class Augment(Settings):
         zoom = math.exp(rng.uniform(*sorted(np.log(self.zoom))))
         sample = load_sample(table, row, max(1, round(height * zoom)), max(1, round(width * zoom)))
         if self.brightness or self.contrast or self.saturation or self.hue:
-            factors = 1 + rng.uniform(-1, 1, 3) * (self.brightness, self.contrast, self.saturation)
-            sample = recolour(sample, *factors, rng.uniform(-self.hue, self.hue))
+            reach = (self.brightness, self.contrast, self.saturation, self.hue)
+            sample = recolour(sample, *(rng.uniform(-1, 1, 4) * reach + (1, 1, 1, 0)))
         slack = np.array([height, width]) - sample.image.shape[:2]
         top, left = (slack * rng.random(2)).round().astype(int)
         sample = place(sample, height, width, top, left)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import timm
 import torch
@@ -35,7 +35,7 @@ class TimmBackbone(Backbone):
             )
         try:
             with torch.device("meta"):
-                outline = timm.create_model(network, features_only=True)
+                outline: Any = timm.create_model(network, features_only=True)
         except RuntimeError as error:
             raise DetlabError(f"backbone.network={network} can't serve as a backbone: {error}") from error
         available = [Level(info["reduction"], info["num_chs"]) for info in outline.feature_info.info]

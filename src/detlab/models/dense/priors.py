@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from detlab.ops.boxes import corners
 
+PAPER_SCALE = 4.0
+
 
 class Priors(nn.Module, ABC):
     per_cell: int
@@ -25,8 +27,9 @@ class Anchors(Priors):
     """Ren et al., "Faster R-CNN", 2015: at each cell, boxes of every aspect ratio and size.
 
     A level's smallest anchor is `scale` strides wide, and its `octaves` sizes divide the way to the next
-    level's. `scale="auto"` starts from the papers' 4 and goes lower where the training objects are smaller
-    than that. torchvision's convention rounds the anchors and centres them on the cells' corners.
+    level's. `scale="auto"` is the papers' 4, with the finest level's sizes spread down to reach the small
+    training objects. Shrinking the other levels too would leave each object fewer positives, and slow the
+    learning. torchvision's convention rounds the anchors and centres them on the cells' corners.
     """
 
     shapes: Tensor  # [L, per_cell, 2] width and height. A buffer, so that fitted sizes reach the checkpoint.
@@ -43,25 +46,20 @@ class Anchors(Priors):
         self.strides, self.octaves, self.ratios = list(strides), octaves, list(ratios)
         self.fitted, self.like_torchvision = scale == "auto", convention == "torchvision"
         self.per_cell = octaves * len(ratios)
-        self.register_buffer("shapes", self._shapes(4.0 if scale == "auto" else scale))
+        scale = PAPER_SCALE if scale == "auto" else scale
+        self.register_buffer("shapes", self._shapes(scale, scale))
 
     def fit(self, object_sizes: Tensor) -> None:
-        if not self.fitted:
-            return
-        sides = object_sizes.prod(1).sqrt().sort().values
-        small, large = (float(sides[int(share * (len(sides) - 1))]) for share in (0.02, 0.99))
-        # An anchor much narrower than its stride would leave gaps that no anchor covers.
-        scale = min(4.0, max(1.5, small / self.strides[0]))
-        # Shrinking the finest level must not cost the large objects their anchors, so the steps may widen.
-        octaves_spanned = (self.strides[-1] // self.strides[0]).bit_length()
-        needed = min(large, 8 * self.strides[-1]) / (scale * self.strides[0])
-        self.shapes.copy_(self._shapes(scale, step=max(2.0, needed ** (1 / octaves_spanned))))
+        if self.fitted:
+            sides = object_sizes.prod(1).sqrt()
+            small = float(sides.kthvalue(1 + len(sides) // 50).values)
+            # An anchor much narrower than its stride would leave gaps that no anchor covers.
+            self.shapes.copy_(self._shapes(PAPER_SCALE, min(PAPER_SCALE, max(1.5, small / self.strides[0]))))
 
-    def _shapes(self, scale: float, step: float = 2.0) -> Tensor:
-        levels = (torch.tensor(self.strides, dtype=torch.float64) / self.strides[0]).log2()
-        sides = (
-            scale * self.strides[0] * step ** (levels[:, None] + torch.arange(self.octaves) / self.octaves)
-        )
+    def _shapes(self, scale: float, finest_scale: float) -> Tensor:
+        octaves = torch.arange(self.octaves, dtype=torch.float64) / self.octaves
+        sides = scale * torch.tensor(self.strides)[:, None] * 2**octaves
+        sides[0] *= (finest_scale / scale) ** (1 - octaves)
         if self.like_torchvision:
             sides = sides.floor()
         stretch = torch.tensor(self.ratios).sqrt()

@@ -50,7 +50,9 @@ class Comparison:
 
     @property
     def figure_names(self) -> list[str]:
-        return list(dict.fromkeys(name for entry in self.entries for name in entry.row.figures))
+        """Those of the table first."""
+        held = (name for entry in self.entries for name in entry.row.figures)
+        return list(dict.fromkeys([*self.columns, *held]))
 
     @property
     def picks(self) -> dict[str, Entry]:

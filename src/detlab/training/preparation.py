@@ -1,0 +1,83 @@
+"""From a run's config to a LightningModule that is ready to fit: new, or as last.ckpt left it."""
+
+import logging
+
+import numpy as np
+import torch
+
+from detlab.data.check.boxes import warn_of_labels
+from detlab.datamodules.base import DetectionDataModule
+from detlab.errors import DetlabError, suggest
+from detlab.evaluation.scores import metric_names, warn_if_crowded
+from detlab.models.parts import Architecture, build_detector
+from detlab.runs import RunFolder
+from detlab.training.config import TrainConfig
+from detlab.training.families import MODULES
+from detlab.training.module import DetectionModule
+from detlab.training.progress import Plan
+from detlab.weights.checkpoint import Checkpoint
+from detlab.weights.imagenet import fetch_imagenet_weights
+
+log = logging.getLogger(__name__)
+
+FORWARD_SHARE = 0.4  # of a training step's cost, for an image
+
+
+def prepare_module(config: TrainConfig, architecture: Architecture, run: RunFolder) -> DetectionModule:
+    last = Checkpoint.load(run.last) if run.last.exists() else None
+    data = _checked_data(config)
+    torch.manual_seed(config.seed)
+    detector = build_detector(architecture, len(data.train.classes), None if last else fetch_imagenet_weights)
+    detector.max_dets = config.max_dets
+    module = MODULES[detector.family](detector, data, config.schedule, _plan(config, data))
+    if last:
+        if not last.training or last.training["train_fingerprint"] != data.train.fingerprint():
+            raise DetlabError(f"The training data has changed since {run.last} was saved; start a new run.")
+        if last.training["val_fingerprint"] != data.val.fingerprint():
+            raise DetlabError(f"The validation data has changed since {run.last} was saved; start a new run.")
+        module.restore(last)
+        log.info("Resuming at step %d.", module.progress.step)
+    elif not architecture["backbone"].get("pretrained", False):
+        log.info("The backbone starts from random weights.")
+    return module
+
+
+def _checked_data(config: TrainConfig) -> DetectionDataModule:
+    data = DetectionDataModule(config.augment, config.seed, **config.data.model_dump())
+    data.read_splits()
+    _describe(data)
+    warn_of_labels(data.train, data.val, data.settings.resize_rule)
+    warn_if_crowded(data.val, config.max_dets)
+    metrics = [name for name in metric_names(data.val, config.max_dets) if not name.startswith("mask/")]
+    if not metrics:
+        raise DetlabError("The validation split has no objects to score; choose another with data.val.")
+    if config.metric not in metrics:
+        raise DetlabError(
+            f"metric={config.metric} is not defined for this run; {suggest(config.metric, metrics)}"
+        )
+    return data
+
+
+def _describe(data: DetectionDataModule) -> None:
+    for name, table in (("Training", data.train), ("Validation", data.val)):
+        counts = np.bincount(table.labels, minlength=len(table.classes))
+        listed = [
+            f"{table.classes.names[label]} {counts[label]}" for label in np.argsort(-counts, kind="stable")
+        ]
+        shown = ", ".join(listed if len(listed) <= 20 else [*listed[:15], "...", *listed[-5:]])
+        empty = int((np.diff(table.offsets) == 0).sum())
+        log.info(
+            "%s: %d images (%d without objects), %d boxes: %s.", name, len(table), empty, counts.sum(), shown
+        )
+
+
+def _plan(config: TrainConfig, data: DetectionDataModule) -> Plan:
+    settings, per_epoch = config.trainer, data.order.steps_per_epoch
+    lengths = [length for length in (settings.max_steps, (settings.max_epochs or 0) * per_epoch) if length]
+    if not lengths and not config.time:
+        suggested = config.data.epochs if config.schedule.epochs == "auto" else None
+        lengths = [(suggested or config.schedule.epochs_for(len(data.train))) * per_epoch]
+    validation = FORWARD_SHARE * len(data.val) / config.data.batch_size
+    return Plan(
+        min(lengths, default=None), config.time, per_epoch, settings.check_val_every_n_epoch, validation
+    )

@@ -1,0 +1,54 @@
+"""What a finished run reports: the figures of its best checkpoint, read back from disk, and its pictures."""
+
+from typing import Any
+
+import torch
+
+from detlab.data.table import Annotations
+from detlab.evaluation.predictions import read_predictions
+from detlab.inference.measure import measure_cost
+from detlab.reports.curves import draw_curves
+from detlab.reports.samples import draw_samples, sample_rows
+from detlab.reports.scoring import describe_split
+from detlab.runs import RunFolder
+from detlab.training.config import TrainConfig
+from detlab.training.hardware import autocast_type
+from detlab.training.module import DetectionModule
+from detlab.weights.checkpoint import Checkpoint
+
+SAMPLES = 8
+
+
+def final_results(
+    config: TrainConfig, module: DetectionModule, device: torch.device, run: RunFolder
+) -> dict[str, Any]:
+    best, data = Checkpoint.load(run.best), module.data
+    _save_samples(data.val, run)
+    draw_curves(run.read_history(), config.metric, run.curves)
+    cost = measure_cost(
+        best.detector(), data.val, data.settings.resize_rule, device, autocast_type(config.trainer)
+    )
+    return {
+        "choices": config.choices | {"data": data.settings.format},
+        "seed": config.seed,
+        "metric": config.metric,
+        "train_seconds": module.progress.seconds,
+        "steps": module.progress.step,
+        "epochs": module.epoch,
+        "best_step": best.step,
+        "best_epoch": best.epoch,
+        **best.scores,
+        **cost,
+        "dataset": {
+            "train": describe_split(data.train, data.settings.limit_train),
+            "val": describe_split(data.val, data.settings.limit_val),
+        },
+    }
+
+
+def _save_samples(truth: Annotations, run: RunFolder) -> None:
+    rows = sample_rows(truth, SAMPLES)
+    pictures = draw_samples(truth, read_predictions(run.predictions, truth), rows)
+    run.samples.mkdir(exist_ok=True)
+    for row, picture in zip(rows, pictures, strict=True):
+        picture.save(run.samples / f"{row}.jpg", quality=90)
