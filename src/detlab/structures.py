@@ -46,6 +46,8 @@ class Targets(TensorRecord):
     labels: Tensor  # [B, G]
     valid: Tensor  # [B, G] an object to learn
     ignore: Tensor  # [B, G] a region that is neither object nor background, such as a crowd
+    # [B] the class of an image that has a label but no boxes, -1 for the others; None without such data
+    image_labels: Tensor | None = None
 
 
 @dataclass(frozen=True)
