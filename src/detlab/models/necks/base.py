@@ -1,10 +1,11 @@
 """What every neck promises, and the adapter that keeps the promise for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from detlab.models.backbones.base import Backbone
 from detlab.ops.convolution import Conv2d
 from detlab.structures import Level
 
@@ -18,19 +19,66 @@ def linear_conv(in_channels: int, out_channels: int, size: int, stride: int = 1)
     return conv
 
 
+def projection(in_channels: int, out_channels: int) -> nn.Module:
+    """A 1x1 convolution where the widths differ, and otherwise nothing."""
+    return nn.Identity() if in_channels == out_channels else linear_conv(in_channels, out_channels, 1)
+
+
+def strides_between(finest: int, coarsest: int) -> list[int]:
+    """The powers of two from one to the other, inclusive."""
+    return [finest << i for i in range((coarsest // finest).bit_length())]
+
+
 class Neck(nn.Module):
-    """Maps the backbone's list of levels to one map of `width` channels for each of the model's strides."""
+    """Maps the backbone's list of levels to one map for each of the model's strides.
+
+    The maps have `width` channels, unless the neck has widths of its own and puts those in `levels`.
+    """
 
     def __init__(self, strides: Sequence[int], width: int) -> None:
         super().__init__()
         self.levels = [Level(stride, width) for stride in strides]
+
+    @classmethod
+    def reads(cls, strides: Sequence[int]) -> list[int]:
+        """The strides to ask of the backbone for a model with these. It gives those that it has."""
+        return strides_between(strides[0], max(strides[-1], 32))
+
+    def attach(self, make_backbone: Callable[[], Backbone]) -> None:
+        """Called once after construction, for a neck that needs backbones of its own."""
+
+    def extract(self, backbone: Backbone, images: Tensor, sizes: Tensor) -> list[Tensor]:
+        """uint8 [B, 3, H, W] and true sizes [B, 2] -> one map for each of `levels`. Detectors call this."""
+        return self(backbone(images, sizes))
+
+
+class SameWidth(Neck):
+    """Brings a neck with widths of its own to one width, for a head that all levels share."""
+
+    def __init__(self, neck: Neck, width: int) -> None:
+        super().__init__([level.stride for level in neck.levels], width)
+        self.neck = neck
+        self.projections = nn.ModuleList(projection(level.channels, width) for level in neck.levels)
+
+    def attach(self, make_backbone: Callable[[], Backbone]) -> None:
+        self.neck.attach(make_backbone)
+
+    def extract(self, backbone: Backbone, images: Tensor, sizes: Tensor) -> list[Tensor]:
+        return self._project(self.neck.extract(backbone, images, sizes))
+
+    def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        return self._project(self.neck(maps))
+
+    def _project(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        return [project(x) for project, x in zip(self.projections, maps, strict=True)]
 
 
 class LevelAdapter(nn.Module):
     """Brings any levels to the wanted ones.
 
     A 1x1 convolution corrects the width. Coarser levels come from a chain of strided convolutions, as
-    RetinaNet's P6 and P7 do; finer ones by upsampling.
+    RetinaNet's P6 and P7 do; finer ones by upsampling. Maps of any shape will do, since none is combined
+    with another. A given level that no wanted one comes from is left unread.
     """
 
     def __init__(
@@ -46,10 +94,7 @@ class LevelAdapter(nn.Module):
             for stride in self.wanted
             if stride <= coarsest
         }
-        self.projections = nn.ModuleList(
-            nn.Identity() if given[i].channels == width else linear_conv(given[i].channels, width, 1)
-            for i in self.sources.values()
-        )
+        self.projections = nn.ModuleList(projection(given[i].channels, width) for i in self.sources.values())
         halvings = max(0, (self.wanted[-1] // coarsest).bit_length() - 1)
         first = top_channels or given[-1].channels
         self.extras = nn.ModuleList(
@@ -73,6 +118,10 @@ class NoNeck(Neck):
     def __init__(self, given: Sequence[Level], strides: Sequence[int], width: int) -> None:
         super().__init__(strides, width)
         self.adapter = LevelAdapter(given, self.levels)
+
+    @classmethod
+    def reads(cls, strides: Sequence[int]) -> list[int]:
+        return list(strides)
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         return self.adapter(maps)

@@ -1,0 +1,42 @@
+"""Small layers that necks and heads share."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from detlab.ops.convolution import Conv2d
+
+Activation = Callable[[], nn.Module]
+"""Makes an activation layer, as `nn.SiLU` or `partial(nn.LeakyReLU, 0.1)` does."""
+
+RELU: Activation = partial(nn.ReLU, inplace=True)
+
+
+class BatchNorm(nn.BatchNorm2d):
+    """One image's 1x1 map has no variance, so in training too it is normalised by the running statistics."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.numel() > self.num_features:
+            return super().forward(x)
+        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+
+
+def conv_norm_act(
+    in_channels: int,
+    out_channels: int,
+    size: int,
+    stride: int = 1,
+    activation: Activation = RELU,
+    groups: int = 1,
+) -> nn.Sequential:
+    """A padded convolution with no bias, which holds its batch norm as `.norm`, and then the activation."""
+    norm = BatchNorm(out_channels)
+    conv = Conv2d(in_channels, out_channels, size, stride, size // 2, groups=groups, bias=False, norm=norm)
+    return nn.Sequential(conv, activation())
+
+
+def resize_like(x: Tensor, reference: Tensor) -> Tensor:
+    """Nearest-neighbour resizing to the other map's shape, which for an odd input is no whole multiple."""
+    return x if x.shape[2:] == reference.shape[2:] else F.interpolate(x, size=reference.shape[2:])
