@@ -37,6 +37,15 @@ def conv_norm_act(
     return nn.Sequential(conv, activation())
 
 
+def separable_conv(in_channels: int, out_channels: int, bias: bool) -> nn.Sequential:
+    """A 3x3 convolution of each channel alone, and then a 1x1 across them. Both keep their input's variance."""
+    depthwise = Conv2d(in_channels, in_channels, 3, padding=1, groups=in_channels, bias=False)
+    pointwise = Conv2d(in_channels, out_channels, 1, bias=bias)
+    for conv in (depthwise, pointwise):
+        nn.init.kaiming_uniform_(conv.weight, nonlinearity="linear")
+    return nn.Sequential(depthwise, pointwise)
+
+
 def resize_like(x: Tensor, reference: Tensor) -> Tensor:
     """Nearest-neighbour resizing to the other map's shape, which for an odd input is no whole multiple."""
     return x if x.shape[2:] == reference.shape[2:] else F.interpolate(x, size=reference.shape[2:])

@@ -1,6 +1,8 @@
 """What every neck promises, and the adapter that keeps the promise for it."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -52,6 +54,12 @@ class Neck(nn.Module):
         return self(backbone(images, sizes))
 
 
+def strides_to_read(neck: type[Neck], strides: Sequence[int], settings: Mapping[str, Any]) -> list[int]:
+    """Call `neck.reads` with those of the neck's settings that it names, as `single` names its stride."""
+    named = inspect.signature(neck.reads).parameters
+    return neck.reads(strides, **{name: value for name, value in settings.items() if name in named})
+
+
 class SameWidth(Neck):
     """Brings a neck with widths of its own to one width, for a head that all levels share."""
 
@@ -77,8 +85,8 @@ class LevelAdapter(nn.Module):
     """Brings any levels to the wanted ones.
 
     A 1x1 convolution corrects the width. Coarser levels come from a chain of strided convolutions, as
-    RetinaNet's P6 and P7 do; finer ones by upsampling. Maps of any shape will do, since none is combined
-    with another. A given level that no wanted one comes from is left unread.
+    RetinaNet's P6 and P7 do; finer ones by bilinear upsampling. Maps of any shape will do, since none is
+    combined with another. A given level that no wanted one comes from is left unread.
     """
 
     def __init__(
@@ -105,7 +113,7 @@ class LevelAdapter(nn.Module):
         by_stride = {}
         for (stride, source), project in zip(self.sources.items(), self.projections, strict=True):
             x, factor = project(maps[source]), self.strides[source] // stride
-            by_stride[stride] = F.interpolate(x, scale_factor=factor) if factor > 1 else x
+            by_stride[stride] = F.interpolate(x, scale_factor=factor, mode="bilinear") if factor > 1 else x
         x = maps[-1] if top is None else top
         for i, halve in enumerate(self.extras):
             x = by_stride[self.strides[-1] << (i + 1)] = halve(F.relu(x) if i else x)
