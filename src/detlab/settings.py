@@ -23,17 +23,35 @@ class Settings(BaseModel):
             raise DetlabError(_explain(error, cls, section)) from None
 
 
+def settings_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """The keyword-only parameters, which are what users may set.
+
+    A constructor that takes `**options` hands them to its base class, and so has that one's settings too.
+    """
+    chain = [function]
+    if inspect.isclass(function):
+        chain = [vars(base)["__init__"] for base in function.__mro__[:-1] if "__init__" in vars(base)]
+    settable: dict[str, inspect.Parameter] = {}
+    for link in chain:
+        parameters = inspect.signature(link).parameters.values()
+        hints = get_type_hints(link, include_extras=True)
+        for p in parameters:
+            if p.kind is p.KEYWORD_ONLY:
+                settable.setdefault(p.name, p.replace(annotation=hints.get(p.name, Any)))
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+            break
+    return settable
+
+
 def checked_options(function: Callable[..., Any], options: Mapping[str, Any], section: str) -> dict[str, Any]:
-    """Check `options` against the keyword-only parameters of `function`, which are what users may set."""
-    parameters = inspect.signature(function).parameters.values()
-    settable = {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
-    hints = get_type_hints(function.__init__ if inspect.isclass(function) else function, include_extras=True)
+    """Check `options` against the settings of `function`."""
+    settable = settings_of(function)
     checked = {}
     for name, value in options.items():
         if name not in settable:
             raise DetlabError(_unknown(section, name, settable))
         try:
-            checked[name] = TypeAdapter(hints.get(name, Any)).validate_python(value)
+            checked[name] = TypeAdapter(settable[name].annotation).validate_python(value)
         except ValidationError as error:
             raise DetlabError(_invalid(f"{section}.{name}", error)) from None
     for name, parameter in settable.items():
@@ -60,7 +78,9 @@ def _explain(error: ValidationError, model: type[BaseModel], section: str) -> st
 
 def _unknown(section: str, name: str, known: Mapping[str, Any]) -> str:
     prefix = f"{section}." if section else ""
-    return f"'{prefix}{name}' is not a setting here; {suggest(prefix + name, (prefix + key for key in known))}"
+    return (
+        f"'{prefix}{name}' is not a setting here; {suggest(prefix + name, (prefix + key for key in known))}"
+    )
 
 
 def _invalid(key: str, error: ValidationError) -> str:

@@ -12,6 +12,8 @@ from detlab.structures import Level
 class Backbone(nn.Module, ABC):
     mean: Tensor
     std: Tensor
+    takes_feedback = False
+    pretrained = False  # whether a new run starts it from published weights
 
     def __init__(self, levels: Sequence[Level], mean: Sequence[float], std: Sequence[float]) -> None:
         """`mean` and `std` are those of pixels scaled to [0, 1], as the pretrained weights expect them."""
@@ -20,16 +22,22 @@ class Backbone(nn.Module, ABC):
         self.register_buffer("mean", 255 * torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", 255 * torch.tensor(std).view(3, 1, 1))
 
-    @abstractmethod
-    def features(self, pixels: Tensor) -> list[Tensor]:
-        """Normalised [B, 3, H, W] -> one map for each of `self.levels`."""
-
-    def forward(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
+    def normalise(self, images: Tensor, sizes: Tensor) -> Tensor:
         """uint8 [B, 3, H, W] and true sizes [B, 2]. Padding becomes zero, like the convolutions' own."""
         rows = torch.arange(images.shape[2], device=images.device) < sizes[:, :1]
         columns = torch.arange(images.shape[3], device=images.device) < sizes[:, 1:]
         pixels = (images - self.mean) / self.std * (rows[:, None, :, None] & columns[:, None, None, :])
-        return self.features(pixels.contiguous(memory_format=torch.channels_last))
+        return pixels.contiguous(memory_format=torch.channels_last)
+
+    @abstractmethod
+    def features(self, pixels: Tensor, feedback: Sequence[Tensor] | None = None) -> list[Tensor]:
+        """Normalised [B, 3, H, W] -> one map for each of `self.levels`.
+
+        `feedback`, if `takes_feedback`, is a tensor of each map's shape to add in the first block of its stage.
+        """
+
+    def forward(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
+        return self.features(self.normalise(images, sizes))
 
 
 def levels_in_use(available: Sequence[int], wanted: Sequence[int]) -> list[int]:

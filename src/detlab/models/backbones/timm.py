@@ -1,32 +1,21 @@
 """timm's convolutional networks as backbones."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import timm
 import torch
-from pydantic import NonNegativeInt
-from torch import Tensor
+from torch import nn
 
 from detlab.errors import DetlabError, suggest
-from detlab.models.backbones.base import Backbone, levels_in_use
-from detlab.models.backbones.layers import NormKind, adapt_layers
+from detlab.models.backbones.adapted import AdaptedBackbone, Classifier, FetchWeights
 from detlab.structures import Level
 
 
-class TimmBackbone(Backbone):
-    """With `auto`, ImageNet weights keep their norms and stem fixed, and random weights keep nothing fixed."""
-
+class TimmBackbone(AdaptedBackbone):
     def __init__(
-        self,
-        strides: Sequence[int],
-        fetch_weights: Callable[[str], Path] | None,
-        *,
-        network: str,
-        pretrained: bool = True,
-        frozen_stages: NonNegativeInt | Literal["auto"] = "auto",
-        norm: NormKind | Literal["auto"] = "auto",
+        self, strides: Sequence[int], fetch_weights: FetchWeights, *, network: str, **options: Any
     ) -> None:
         # timm would also take a hub address or a folder here, which a checkpoint must not be able to name.
         if ":" in network or not timm.is_model(network):
@@ -39,25 +28,17 @@ class TimmBackbone(Backbone):
         except RuntimeError as error:
             raise DetlabError(f"backbone.network={network} can't serve as a backbone: {error}") from error
         available = [Level(info["reduction"], info["num_chs"]) for info in outline.feature_info.info]
-        self.stages = levels_in_use([level.stride for level in available], strides)
-        super().__init__(
-            [available[i] for i in self.stages], *map(outline.pretrained_cfg.get, ("mean", "std"))
-        )
 
-        weights = fetch_weights(network) if pretrained and fetch_weights else None
-        self.network = timm.create_model(
-            network,
-            features_only=True,
-            out_indices=tuple(range(self.stages[-1] + 1)),
-            pretrained=weights is not None,
-            pretrained_cfg_overlay={"file": str(weights)} if weights else None,
-        )
-        if frozen_stages == "auto":
-            frozen_stages = min(2, self.stages[-1]) if pretrained else 0
-        if norm == "auto":
-            norm = "frozen" if pretrained else "batch"
-        adapt_layers(self.network, frozen_stages, norm)
+        def build(depth: int, weights: Path | None) -> nn.Module:
+            return timm.create_model(
+                network,
+                features_only=True,
+                out_indices=tuple(range(depth)),
+                pretrained=weights is not None,
+                pretrained_cfg_overlay={"file": str(weights)} if weights else None,
+            )
 
-    def features(self, pixels: Tensor) -> list[Tensor]:
-        maps = self.network(pixels)
-        return [maps[stage] for stage in self.stages]
+        facts = outline.pretrained_cfg
+        published = network if facts.get("hf_hub_id") else None
+        classifier = Classifier(network, available, facts["mean"], facts["std"], published, build)
+        super().__init__(classifier, strides, fetch_weights, **options)
