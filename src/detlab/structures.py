@@ -39,6 +39,26 @@ class TensorRecord:
 
 
 @dataclass(frozen=True)
+class PackedMasks(TensorRecord):
+    """The masks of B x G objects at the input's resolution. Each is cut to a window, so none is padded."""
+
+    pixels: Tensor  # bool [P] a False, and then the windows one after another, each row by row
+    starts: Tensor  # [B, G] where each window starts in `pixels`
+    windows: Tensor  # [B, G, 4] whole-pixel corners; empty for padding, and for an object that has only a box
+
+    @property
+    def present(self) -> Tensor:
+        """[B, G] whether the object has a mask."""
+        return self.windows[..., 2] > self.windows[..., 0]
+
+    def at(self, images: Tensor, slots: Tensor, xs: Tensor, ys: Tensor) -> Tensor:
+        """Whether pixel (x, y) belongs to the object in that slot of that image. The four indices broadcast."""
+        left, top, right, bottom = self.windows[images, slots].unbind(-1)
+        inside = (xs >= left) & (xs < right) & (ys >= top) & (ys < bottom)
+        return self.pixels[(self.starts[images, slots] + (ys - top) * (right - left) + xs - left) * inside]
+
+
+@dataclass(frozen=True)
 class Targets(TensorRecord):
     """The objects of B images, padded to G > 0 slots each and never truncated."""
 
@@ -48,6 +68,7 @@ class Targets(TensorRecord):
     ignore: Tensor  # [B, G] a region that is neither object nor background, such as a crowd
     # [B] the class of an image that has a label but no boxes, -1 for the others; None without such data
     image_labels: Tensor | None = None
+    masks: PackedMasks | None = None  # only for a model that asks for them
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ from detlab.sweeps.jobs import recorded, require_no_run
 
 SHEET = "contact_sheet.jpg"
 FOR_TRAINING_ONLY = (
-    *("batch_size", "workers", "repeat_threshold", "epochs"),
+    *("batch_size", "workers", "repeat_threshold", "epochs", "labelled_images", "labelled_ratio"),
     *("limit_train", "limit_val", "split_seed", "skip_unreadable"),
 )
 

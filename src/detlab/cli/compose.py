@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 Task = Callable[[dict[str, Any], RunFolder], Any]
 
-PATHS = ("root", "images", "annotations")
+PATHS = ("root", "images", "annotations", "labelled_images")
 LAUNCHER_EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
 
 

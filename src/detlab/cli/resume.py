@@ -15,7 +15,7 @@ from detlab.runs import RunFolder
 CHANGEABLE = (
     *("time", "trainer.max_epochs", "trainer.max_steps"),
     *("trainer.devices", "trainer.num_nodes", "trainer.accelerator", "trainer.accumulate_grad_batches"),
-    *("data.root", "data.images", "data.annotations", "data.workers", "logger.mode"),
+    *("data.root", "data.images", "data.annotations", "data.labelled_images", "data.workers", "logger.mode"),
 )
 
 

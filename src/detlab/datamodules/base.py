@@ -1,5 +1,6 @@
 """The LightningDataModule that every format shares."""
 
+import logging
 import os
 import signal
 import threading
@@ -7,20 +8,26 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from detlab.data.pipeline.augment import Augment
+from detlab.data.classes import relabel
+from detlab.data.labelled import join_labelled_images
+from detlab.data.pipeline.augment import Augment, Augmenter
 from detlab.data.pipeline.batches import TrainingBatches, ValidationBatches
 from detlab.data.pipeline.resize import MIN_SIDE
-from detlab.data.pipeline.sampling import TrainingOrder, validation_batches
+from detlab.data.pipeline.sampling import TrainingOrder, TrainingSizes, validation_batches
 from detlab.data.splits import load_splits, load_val
 from detlab.data.table import Annotations, Classes
 from detlab.datamodules.settings import DataSettings
 from detlab.errors import DetlabError
 from detlab.structures import Batch
+
+log = logging.getLogger(__name__)
 
 
 class DetectionDataModule(LightningDataModule):
@@ -33,11 +40,13 @@ class DetectionDataModule(LightningDataModule):
     format: ClassVar[str] = "auto"
     train: Annotations
     val: Annotations
+    image_labels: NDArray[np.int64] | None = None  # of each training image; -1 where it has boxes
 
     def __init__(self, augment: Augment | None = None, seed: int = 0, **data: Any) -> None:
         super().__init__()
         self.settings = DataSettings.parse({"format": self.format} | data, "data")
         self.augment, self.seed, self.first_step = augment or Augment(), seed, 0
+        self.sizes, self._with_masks = _training_sizes(self.settings, self.augment), False
 
     def setup(self, stage: str) -> None:
         if not hasattr(self, "val"):
@@ -47,9 +56,22 @@ class DetectionDataModule(LightningDataModule):
         splits = load_splits(self.settings)
         self.train, self.val = splits.train, splits.val
         self.settings = self.settings.model_copy(update={"format": splits.format})
+        self._boxed = len(self.train)
+        if folder := self.settings.labelled_images:
+            joined = join_labelled_images(self.train, folder, self.settings)
+            self.train, self.image_labels = joined.table, joined.image_labels
+            self.val = relabel(self.val, self.train.classes)
         self.order = TrainingOrder(
             self.train, self.settings.batch_size, self.seed, self.settings.repeat_threshold
         )
+        if self.image_labels is not None:
+            self.order.mix_in(self.image_labels >= 0, self.settings.labelled_ratio)
+
+    def ask_for_masks(self) -> None:
+        """Have the training batches carry masks, which cost more to make than all the rest."""
+        if self.train.masks is None:
+            raise DetlabError("The training data has no masks; choose a model that learns boxes alone.")
+        self._with_masks = True
 
     def read_val(self, classes: Classes | None = None) -> None:
         self.val = load_val(self.settings, classes)
@@ -72,8 +94,10 @@ class DetectionDataModule(LightningDataModule):
         pieces = self.trainer.accumulate_grad_batches if self.trainer else 1
         share = split_batch(self.settings.batch_size, ranks, pieces)
         slots = [range(start, start + share) for start in range(0, self.settings.batch_size, share)]
-        smallest = self.settings.size_range[0]
-        batches = TrainingBatches(self.train, self.order, self.settings.resize_rule, smallest, self.augment)
+        augmenter = Augmenter(self.augment, self.train, self._boxed, self._with_masks)
+        batches = TrainingBatches(
+            self.order, self.sizes, self.settings.resize_rule, augmenter, self.image_labels
+        )
         return self._loader(batches, _Steps(self.first_step, slots[rank::ranks]))
 
     def val_dataloader(self) -> DataLoader[Any]:
@@ -109,6 +133,23 @@ class DetectionDataModule(LightningDataModule):
             worker_init_fn=_leave_signals_to_the_trainer,
             generator=torch.Generator(),  # or starting a loader would draw from the network's random stream
         )
+
+
+def _training_sizes(data: DataSettings, augment: Augment) -> TrainingSizes:
+    smallest, largest = data.size_range
+    grid = augment.size_multiple, augment.size_every
+    if augment.multiscale and smallest == largest:
+        return TrainingSizes(largest * min(augment.multiscale), largest * max(augment.multiscale), *grid)
+    if augment.multiscale:
+        log.info(
+            "data.size=[%d,%d] sets the training sizes, in place of augment.multiscale.", smallest, largest
+        )
+    elif smallest == largest and grid != (1, 1):
+        raise DetlabError(
+            "augment.size_multiple and augment.size_every do nothing at a single size; "
+            "set both to 1, or give a range as augment.multiscale or data.size."
+        )
+    return TrainingSizes(smallest, largest, *grid)
 
 
 def split_batch(batch_size: int, ranks: int, pieces: int) -> int:

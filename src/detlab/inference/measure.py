@@ -25,7 +25,8 @@ def measure_cost(
 
     @torch.inference_mode()
     def detect(pixels: NDArray[np.uint8]) -> Detections:
-        batch = collate([Sample(resample(pixels, *resize(np.array(pixels.shape[:2])).tolist()))]).to(device)
+        image = resample(pixels, *resize(np.array(pixels.shape[:2])).tolist())
+        batch = collate([Sample(image)], multiple=resize.multiple).to(device)
         with torch.autocast(device.type, half, enabled=half is not None):
             return detector.predict(batch)[0].to("cpu")
 

@@ -16,7 +16,14 @@ from detlab.weights.checkpoint import Checkpoint
 
 # The settings that belong to the model, and so hold on any dataset.
 MODEL_BOUND = ("size", "resize", "max_size", "pixel_range", "classes", "split_seed")
-TRAINING_ONLY = ("batch_size", "repeat_threshold", "epochs", "limit_train")
+TRAINING_ONLY = (
+    "batch_size",
+    "repeat_threshold",
+    "epochs",
+    "limit_train",
+    "labelled_images",
+    "labelled_ratio",
+)
 
 
 def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:

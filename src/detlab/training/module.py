@@ -14,7 +14,7 @@ from detlab.models.detector import Detector
 from detlab.structures import Batch
 from detlab.training import ema
 from detlab.training.gathering import GatheredDetections
-from detlab.training.optimizers import build_optimizer, guard_step
+from detlab.training.optimizers import build_optimizer, guard_step, set_rates
 from detlab.training.progress import Plan, Progress
 from detlab.training.ranks import distributed
 from detlab.training.schedule import Schedule
@@ -95,11 +95,9 @@ class DetectionModule(ValidationModule):
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         step, done = self.progress.step, self.progress.done
         # The middle of the step, so that the first and the last both learn something.
-        self.lr_factor = self.schedule.factor(
-            step, min(1.0, done + (0.5 / self.plan.steps if self.plan.steps else 0))
-        )
-        for group in optimizer.param_groups:
-            group["lr"] = group["full_lr"] * self.lr_factor
+        done = min(1.0, done + (0.5 / self.plan.steps if self.plan.steps else 0))
+        self.lr_factor = self.schedule.factor(step, done)
+        set_rates(optimizer, self.lr_factor, self.schedule.momentum_at(step, done))
         scaler = getattr(self.trainer.precision_plugin, "scaler", None)
         loss_scale = scaler.scale(torch.ones((), device=self.device)) if scaler else 1.0
         self.gradient_norm = guard_step(optimizer, self.schedule.max_gradient_norm, loss_scale)

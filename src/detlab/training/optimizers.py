@@ -14,21 +14,27 @@ def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Opti
     for name, parameter in detector.named_parameters():
         if parameter.requires_grad:
             lr = schedule.lr * (schedule.backbone_lr_factor if name.startswith("backbone.") else 1)
-            # AdamW's decay is far stronger than the SGD recipes', too strong for biases and norms.
-            exempt = schedule.optimizer == "adamw" and parameter.ndim <= 1
+            exempt = parameter.ndim <= 1 and not schedule.decays_biases
             grouped.setdefault((lr, 0.0 if exempt else schedule.weight_decay), []).append(parameter)
     groups = [
         {"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay}
         for (lr, decay), parameters in grouped.items()
     ]
-    if schedule.optimizer == "adamw":
-        return torch.optim.AdamW(groups, betas=(schedule.momentum, 0.999), fused=True)
-    optimizer = torch.optim.SGD(groups, momentum=schedule.momentum, fused=True)
+    if schedule.optimizer != "sgd":
+        adam = torch.optim.AdamW if schedule.optimizer == "adamw" else torch.optim.Adam
+        return adam(groups, betas=(schedule.momentum, 0.999), fused=True)
+    optimizer = torch.optim.SGD(groups, momentum=schedule.momentum, nesterov=schedule.nesterov, fused=True)
     if schedule.momentum:
         # The fused kernel fills these at its first step, and leaves them uninitialised if that step is skipped.
         for tensor in chain.from_iterable(grouped.values()):
             optimizer.state[tensor]["momentum_buffer"] = torch.zeros_like(tensor)
     return optimizer
+
+
+def set_rates(optimizer: torch.optim.Optimizer, lr_factor: float, momentum: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = group["full_lr"] * lr_factor
+        group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})
 
 
 def guard_step(

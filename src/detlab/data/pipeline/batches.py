@@ -6,12 +6,13 @@ A bad image comes back as an item, not as a raised error, which a worker would b
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
-from detlab.data.pipeline.augment import Augment
+from detlab.data.pipeline.augment import Augmenter
 from detlab.data.pipeline.resize import Resize
 from detlab.data.pipeline.samples import collate, load_sample
-from detlab.data.pipeline.sampling import TrainingOrder
+from detlab.data.pipeline.sampling import TrainingOrder, TrainingSizes, generator
 from detlab.data.table import Annotations
 from detlab.errors import DetlabError
 from detlab.structures import Batch
@@ -21,28 +22,25 @@ from detlab.structures import Batch
 class TrainingBatches(Dataset[Batch | DetlabError]):
     """Item (step, slots) is that part of the step's global batch. Its draws depend on nothing else."""
 
-    table: Annotations
     order: TrainingOrder
+    sizes: TrainingSizes
     resize: Resize
-    smallest_size: int  # each step draws its size from here to `resize.size`
-    augment: Augment
+    augmenter: Augmenter
+    image_labels: NDArray[np.int64] | None = None  # of each row
 
     def __getitem__(self, key: tuple[int, range]) -> Batch | DetlabError:
-        step, slots = key
-        size = self._rng(step).integers(self.smallest_size, self.resize.size, endpoint=True)
-        rows = self.order.rows(step)[slots]
-        sizes = replace(self.resize, size=int(size))(self.table.sizes[rows]).tolist()
+        (step, slots), seed = key, self.order.seed
+        resize = replace(self.resize, size=self.sizes.at(step, seed))
+        rows = self.order.rows(step)[slots].tolist()
         try:
             samples = [
-                self.augment.sample(self.table, row, height, width, self._rng(step, slot))
-                for slot, row, (height, width) in zip(slots, rows, sizes, strict=True)
+                self.augmenter(row, resize, generator(seed, step, slot))
+                for slot, row in zip(slots, rows, strict=True)
             ]
         except DetlabError as error:
             return DetlabError(str(error))
-        return collate(samples, rows.tolist())
-
-    def _rng(self, *place: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.order.seed, spawn_key=place))
+        labels = None if self.image_labels is None else self.image_labels[rows]
+        return collate(samples, rows, resize.multiple, labels)
 
 
 @dataclass(frozen=True)
@@ -58,4 +56,4 @@ class ValidationBatches(Dataset[Batch | DetlabError | None]):
             samples = [load_sample(self.table, row, *size) for row, size in zip(rows, sizes, strict=True)]
         except DetlabError as error:
             return DetlabError(str(error))
-        return collate(samples, rows) if rows else None
+        return collate(samples, rows, self.resize.multiple) if rows else None

@@ -11,6 +11,13 @@ ResizeMode = Literal["longest", "shortest", "stretch"]
 MIN_SIDE = 1.0
 """A box narrower than this many input pixels shows nothing to learn, and its logarithm would swamp the loss."""
 
+SIZE_MULTIPLE = 32
+"""Batches are padded to a multiple of the deepest backbone stride, so that levels line up when upsampled."""
+
+
+def padded(sizes: NDArray[np.integer], multiple: int = SIZE_MULTIPLE) -> NDArray[np.integer]:
+    return np.maximum(-(-sizes // multiple) * multiple, SIZE_MULTIPLE)
+
 
 @dataclass(frozen=True)
 class Resize:
@@ -19,6 +26,11 @@ class Resize:
     size: int
     mode: ResizeMode = "longest"
     max_size: int | None = None
+
+    @property
+    def multiple(self) -> int:
+        """What a batch's sides are padded to. A stretched image has the very size asked for, as SSD300 needs."""
+        return 1 if self.mode == "stretch" else SIZE_MULTIPLE
 
     def __call__(self, sizes: NDArray[np.integer]) -> NDArray[np.int64]:
         """Original heights and widths [..., 2] -> those at the input."""

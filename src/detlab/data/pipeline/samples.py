@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,12 +11,17 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from detlab.data.pipeline.resize import MIN_SIDE
+from detlab.data.pipeline.resize import MIN_SIDE, SIZE_MULTIPLE, padded
 from detlab.data.table import Annotations
-from detlab.structures import Batch, Targets
+from detlab.structures import Batch, PackedMasks, Targets
 
-SIZE_MULTIPLE = 32
-"""Batches are padded to a multiple of the deepest backbone stride, so that levels line up when upsampled."""
+
+class Mask(NamedTuple):
+    """The part of an object's mask that its box covers, and where that lies in the image."""
+
+    left: int
+    top: int
+    pixels: NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,16 @@ class Sample:
     boxes: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, 4)))  # [G, 4], inside the image
     labels: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
     ignore: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
+    masks: tuple[Mask | None, ...] | None = None  # where asked for; None for an object that has only a box
+
+
+def with_objects_of(samples: Sequence[Sample], image: Tensor) -> Sample:
+    """The objects of all the samples, on an image that was made from theirs."""
+    boxes, labels, ignore = map(
+        np.concatenate, zip(*((s.boxes, s.labels, s.ignore) for s in samples), strict=True)
+    )
+    masks = None if samples[0].masks is None else tuple(mask for s in samples for mask in s.masks or ())
+    return Sample(image, boxes, labels, ignore, masks)
 
 
 def resample(pixels: NDArray[np.uint8], height: int, width: int) -> Tensor:
@@ -34,28 +51,60 @@ def resample(pixels: NDArray[np.uint8], height: int, width: int) -> Tensor:
     return resized[0].permute(1, 2, 0)
 
 
+def scaled_boxes(table: Annotations, row: int, height: float, width: float) -> NDArray[np.float64]:
+    """An image's boxes [G, 4], clipped to it, when it has this size."""
+    limits = np.array([width, height] * 2)
+    return (table.boxes[table.objects_of(row)] * (limits / np.tile(table.sizes[row, ::-1], 2))).clip(
+        0, limits
+    )
+
+
 def load_sample(table: Annotations, row: int, height: int, width: int) -> Sample:
     image = resample(table.images.read(row, at_least=(height, width)), height, width)
-    objects, limits = table.objects_of(row), np.tile([width, height], 2)
-    boxes = (table.boxes[objects] * (limits / np.tile(table.sizes[row, ::-1], 2))).clip(0, limits)
-    return Sample(image, boxes, table.labels[objects], table.crowd[objects])
+    objects = table.objects_of(row)
+    return Sample(image, scaled_boxes(table, row, height, width), table.labels[objects], table.crowd[objects])
 
 
-def padded(sizes: NDArray[np.integer]) -> NDArray[np.integer]:
-    return -(-sizes // SIZE_MULTIPLE) * SIZE_MULTIPLE
+def learnable(boxes: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.all(boxes[:, 2:] - boxes[:, :2] >= MIN_SIDE, axis=1)
 
 
-def collate(samples: Sequence[Sample], rows: Sequence[int] = ()) -> Batch:
+def collate(
+    samples: Sequence[Sample],
+    rows: Sequence[int] = (),
+    multiple: int = SIZE_MULTIPLE,
+    image_labels: NDArray[np.int64] | None = None,
+) -> Batch:
     sizes = np.array([sample.image.shape[:2] for sample in samples])
-    images = torch.zeros(len(samples), *padded(sizes.max(0)), 3, dtype=torch.uint8)
+    images = torch.zeros(len(samples), *padded(sizes.max(0), multiple), 3, dtype=torch.uint8)
     shape = (len(samples), max(1, *(len(sample.boxes) for sample in samples)))
     boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (*shape, 1))
     labels, valid, ignore = np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros(shape, bool)
     for i, (sample, (height, width)) in enumerate(zip(samples, sizes, strict=True)):
         images[i, :height, :width] = sample.image
-        usable = (sample.boxes[:, 2:] - sample.boxes[:, :2] >= MIN_SIDE).all(1)
+        usable = learnable(sample.boxes)
         slots = slice(usable.sum())
         boxes[i, slots], labels[i, slots] = sample.boxes[usable], sample.labels[usable]
         valid[i, slots], ignore[i, slots] = ~sample.ignore[usable], sample.ignore[usable]
-    targets = Targets(*map(torch.from_numpy, (boxes, labels, valid, ignore)))
+    targets = Targets(
+        torch.from_numpy(boxes),
+        torch.from_numpy(labels),
+        torch.from_numpy(valid),
+        torch.from_numpy(ignore),
+        image_labels=None if image_labels is None else torch.from_numpy(image_labels),
+        masks=None if samples[0].masks is None else _packed_masks(samples, shape),
+    )
     return Batch(images.permute(0, 3, 1, 2), torch.from_numpy(sizes), targets, tuple(rows))
+
+
+def _packed_masks(samples: Sequence[Sample], shape: tuple[int, int]) -> PackedMasks:
+    windows, starts = np.zeros((*shape, 4), np.int64), np.zeros(shape, np.int64)
+    parts, end = [np.zeros(1, bool)], 1
+    for i, sample in enumerate(samples):
+        for slot, mask in enumerate(compress(sample.masks or (), learnable(sample.boxes))):
+            if mask is not None:
+                height, width = mask.pixels.shape
+                windows[i, slot] = mask.left, mask.top, mask.left + width, mask.top + height
+                starts[i, slot], end = end, end + mask.pixels.size
+                parts.append(mask.pixels.ravel())
+    return PackedMasks(*map(torch.from_numpy, (np.concatenate(parts), starts, windows)))

@@ -1,9 +1,11 @@
-"""Which images make up each batch. Both orders are pure functions, so they hold on any number of devices."""
+"""Which images make up each batch, and at what size. All are pure functions, so they hold on any number of devices."""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detlab.data.pipeline.samples import padded
+from detlab.data.pipeline.resize import padded
 from detlab.data.table import Annotations
 
 VALIDATION_PIXELS = 2**21  # in a batch: eight images of 512 x 512
@@ -20,6 +22,12 @@ class TrainingOrder:
         self.steps_per_epoch = -(-round(self.repeats.sum()) // batch_size)
         self._epoch, self._batches = -1, np.zeros((0, batch_size), np.int64)
 
+    def mix_in(self, labelled: NDArray[np.bool_], ratio: float) -> None:
+        """Share each epoch out anew, with `ratio` of these images to each of the others."""
+        total = self.repeats.sum()
+        for chosen, share in (labelled, ratio / (1 + ratio)), (~labelled, 1 / (1 + ratio)):
+            self.repeats[chosen] *= share * total / self.repeats[chosen].sum()
+
     def rows(self, step: int) -> NDArray[np.int64]:
         epoch, position = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
@@ -35,6 +43,25 @@ class TrainingOrder:
         # Wide and tall images go in separate batches, or both would be padded to a square.
         rows = rows[np.argsort(self.tall[rows], kind="stable")]
         return rng.permutation(rows.reshape(-1, self.batch_size))
+
+
+@dataclass(frozen=True)
+class TrainingSizes:
+    """A batch's size: a multiple of `multiple` from `smallest` to `largest`, drawn anew after `every` steps."""
+
+    smallest: float
+    largest: float
+    multiple: int = 1
+    every: int = 1
+
+    def at(self, step: int, seed: int) -> int:
+        low, high = (max(1, round(size / self.multiple)) for size in (self.smallest, self.largest))
+        return self.multiple * int(generator(seed, step // self.every).integers(low, high, endpoint=True))
+
+
+def generator(seed: int, *place: int) -> np.random.Generator:
+    """A random stream of its own for each place in a run."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=place))
 
 
 def repeat_factors(table: Annotations, threshold: float) -> NDArray[np.float64]:
