@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Quote, QuotedString
 
 import detlab
@@ -51,6 +52,8 @@ def prepare(arguments: Sequence[str], sweep: bool = False) -> list[str]:
 
 def _prepared(argument: str, sweep: bool) -> str:
     key, _, value = argument.partition("=")
+    if key == "backbone":
+        _offer_timm_networks(re.findall(r"[\w.]+", value))
     if key.lstrip("+") in TEXT_KEYS and value != "null" and not value.startswith(("'", '"', "['", '["')):
         value = _as_text(key, value, sweep)
     if (
@@ -61,6 +64,16 @@ def _prepared(argument: str, sweep: bool) -> str:
         return f"{key}={value}"
     # Our own checks know every key that applies, and can suggest the one that was meant; Hydra's know neither.
     return f"++{key.lstrip('+')}={value}"
+
+
+def _offer_timm_networks(names: Sequence[str]) -> None:
+    """Make each of timm's networks that the user names an option of the backbone group."""
+    for name in names:
+        if not (CONF / "backbone" / f"{name}.yaml").exists():
+            from detlab.models.backbones.timm import is_timm_network  # slow, and seldom needed
+
+            if is_timm_network(name):
+                ConfigStore.instance().store(name, {"name": "timm", "network": name}, group="backbone")
 
 
 def _as_text(key: str, value: str, sweep: bool) -> str:

@@ -33,17 +33,6 @@ class FrozenNorm(nn.Module):
         return torch.addcmul(shift, x, scale)
 
 
-class BatchNorm2d(nn.BatchNorm2d):
-    """Uses the running statistics where the batch has none: one image whose map is a single cell."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if x.numel() > self.num_features:
-            return super().forward(x)
-        return nn.functional.batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
-        )
-
-
 class Conv2d(nn.Conv2d):
     """A convolution and, optionally, the norm after it, so that a frozen one can be folded into the weight."""
 

@@ -8,7 +8,8 @@ from torch import nn
 
 from detlab.errors import DetlabError
 from detlab.models.backbones.wiring import Wiring
-from detlab.ops.convolution import BatchNorm2d, Conv2d, FrozenNorm
+from detlab.models.layers import BatchNorm
+from detlab.ops.convolution import Conv2d, FrozenNorm
 
 NormKind = Literal["batch", "frozen", "sync", "group"]
 MakeConv = Callable[[nn.Conv2d, nn.Module | None], nn.Module]
@@ -67,6 +68,6 @@ def _convert(layer: nn.BatchNorm2d, kind: NormKind) -> nn.Module:
         converted = nn.GroupNorm(math.gcd(32, channels), channels, layer.eps)
     else:
         # `sync` is batch normalisation too, until the trainer knows that there are several devices.
-        converted = BatchNorm2d(channels, layer.eps, layer.momentum)
+        converted = BatchNorm(channels, layer.eps, layer.momentum)
     converted.load_state_dict({name: layer.state_dict()[name] for name in converted.state_dict()})
     return converted

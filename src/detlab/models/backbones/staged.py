@@ -51,6 +51,10 @@ class StagedBackbone(AdaptedBackbone):
         classifier = Classifier(name, levels, self.pixel_mean, self.pixel_std, self.weights, build)
         super().__init__(classifier, strides, fetch_weights, **options)
 
+    def published_network(self) -> nn.Module:
+        """The network that `weights` were saved from. It tells their order, which their file may not."""
+        return timm.create_model(str(self.weights))
+
     def fit_published(self, published: dict[str, Tensor]) -> dict[str, Tensor]:
         """Override this to drop or reshape published tensors. Those left over at the end are ignored."""
         return published
@@ -60,10 +64,9 @@ class StagedBackbone(AdaptedBackbone):
             published = timm.models.load_state_dict(str(file))
         except Exception as error:  # a damaged file can fail in any of the readers
             raise DetlabError(f"{file} is damaged or cut short; delete it, and run again.") from error
-        if self.weights and "://" not in self.weights:  # the hub's files are sorted by name
-            with torch.device("meta"):
-                order = timm.create_model(self.weights).state_dict()
-            published = {name: published[name] for name in order if name in published}
+        with torch.device("meta"):
+            order = self.published_network().state_dict()
+        published = {name: published[name] for name in order if name in published}
         own, given = _tensors(network.state_dict()), _tensors(self.fit_published(published))
         if [tensor.shape for tensor in own] != [tensor.shape for tensor in given[: len(own)]]:
             raise DetlabError(
@@ -73,13 +76,13 @@ class StagedBackbone(AdaptedBackbone):
             target.copy_(source)
 
 
-def initialise_for_relu(network: nn.Module) -> None:
-    """He et al. (2015). With torch's default, the signal dies out in a deep network that has no norms."""
-    for layer in network.modules():
-        if isinstance(layer, nn.Conv2d):
-            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-            if layer.bias is not None:
-                nn.init.zeros_(layer.bias)
+def conv_relu(inputs: int, outputs: int, size: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    """Initialised after He et al. (2015). With torch's default, the signal dies out where there are no norms."""
+    conv = nn.Conv2d(inputs, outputs, size, stride, dilation * (size // 2), dilation)
+    nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
+    assert conv.bias is not None
+    nn.init.zeros_(conv.bias)
+    return nn.Sequential(conv, nn.ReLU(inplace=True))
 
 
 def _tensors(state: dict[str, Tensor]) -> list[Tensor]:

@@ -1,44 +1,109 @@
-"""timm's convolutional networks as backbones."""
+"""Any of timm's networks as a backbone.
 
-from collections.abc import Sequence
+Networks built on layer norms (Swin, ConvNeXt, ViT) get one more on each level, as their papers do for detection:
+their stages end in a residual sum of no particular scale.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import timm
 import torch
-from torch import nn
+from timm.layers import LayerNorm2d
+from timm.models.efficientnet import EfficientNetFeatures
+from timm.models.mobilenetv3 import MobileNetV3Features
+from timm.models.swin_transformer import SwinTransformerBlock
+from torch import Tensor, nn
 
 from detlab.errors import DetlabError, suggest
 from detlab.models.backbones.adapted import AdaptedBackbone, Classifier, FetchWeights
+from detlab.models.backbones.any_size import AnySize, PaddedSwinBlock, for_any_size, nominal_stride
 from detlab.structures import Level
+
+# Ways to lift a transformer's fixed input size. The first also keeps Swin's windows shifting in its last stage.
+FREE_SIZE_OPTIONS: tuple[dict[str, Any], ...] = (
+    {"strict_img_size": False, "always_partition": True},
+    {"dynamic_img_size": True},
+)
 
 
 class TimmBackbone(AdaptedBackbone):
     def __init__(
         self, strides: Sequence[int], fetch_weights: FetchWeights, *, network: str, **options: Any
     ) -> None:
-        # timm would also take a hub address or a folder here, which a checkpoint must not be able to name.
-        if ":" in network or not timm.is_model(network):
-            raise DetlabError(
-                f"timm has no network named '{network}'; {suggest(network, timm.list_models())}"
-            )
-        try:
-            with torch.device("meta"):
-                outline: Any = timm.create_model(network, features_only=True)
-        except RuntimeError as error:
-            raise DetlabError(f"backbone.network={network} can't serve as a backbone: {error}") from error
-        available = [Level(info["reduction"], info["num_chs"]) for info in outline.feature_info.info]
+        super().__init__(_classifier(network), strides, fetch_weights, **options)
+        self.takes_feedback &= not isinstance(self.network, AnySize)
+        layer_normed = any(isinstance(layer, nn.LayerNorm) for layer in self.network.modules())
+        self.norms = nn.ModuleList(
+            LayerNorm2d(level.channels) if layer_normed else nn.Identity() for level in self.levels
+        )
 
-        def build(depth: int, weights: Path | None) -> nn.Module:
-            return timm.create_model(
-                network,
+    def features(self, pixels: Tensor, feedback: Sequence[Tensor] | None = None) -> list[Tensor]:
+        return [norm(x) for norm, x in zip(self.norms, super().features(pixels, feedback), strict=True)]
+
+
+def is_timm_network(name: str) -> bool:
+    # timm would also take a hub address or a folder here, which a checkpoint must not be able to name.
+    return ":" not in name and timm.is_model(name)
+
+
+def _classifier(name: str) -> Classifier:
+    outline, options = _outline(name)
+    stages, facts = outline.feature_info.info, outline.pretrained_cfg
+
+    def build(depth: int, weights: Path | None) -> nn.Module:
+        with _quiet_loading():
+            network: Any = timm.create_model(
+                name,
                 features_only=True,
                 out_indices=tuple(range(depth)),
                 pretrained=weights is not None,
-                pretrained_cfg_overlay={"file": str(weights)} if weights else None,
+                pretrained_cfg_overlay={"file": str(weights), "custom_load": False} if weights else None,
+                **options,
             )
+        if isinstance(network, EfficientNetFeatures | MobileNetV3Features):  # these would run every block
+            network.blocks = network.blocks[: stages[depth - 1]["stage"]]
+        for layer in network.modules():
+            if type(layer) is SwinTransformerBlock:
+                layer.__class__ = PaddedSwinBlock
+        strides = [stage["reduction"] for stage in stages[:depth]]
+        channels_last = getattr(network, "output_fmt", None) == "NHWC"
+        return for_any_size(network, strides, channels_last, facts["input_size"][1:])
 
-        facts = outline.pretrained_cfg
-        published = network if facts.get("hf_hub_id") else None
-        classifier = Classifier(network, available, facts["mean"], facts["std"], published, build)
-        super().__init__(classifier, strides, fetch_weights, **options)
+    levels = [Level(nominal_stride(stage["reduction"]), stage["num_chs"]) for stage in stages]
+    published = name if facts.get("hf_hub_id") else None
+    return Classifier(name, levels, facts["mean"], facts["std"], published, build)
+
+
+def _outline(name: str) -> tuple[Any, dict[str, Any]]:
+    """The network without any memory for its weights, and the options that it was created with."""
+    if not is_timm_network(name):
+        raise DetlabError(f"timm has no network named '{name}'; {suggest(name, timm.list_models())}")
+    try:
+        with torch.device("meta"):
+            if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
+                for options in FREE_SIZE_OPTIONS:
+                    with suppress(TypeError):
+                        return timm.create_model(name, features_only=True, **options), options
+            return timm.create_model(name, features_only=True), {}
+    except (AssertionError, AttributeError, RuntimeError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise DetlabError(f"timm gives no feature maps for {name} ({reason}); choose another.") from error
+
+
+@contextmanager
+def _quiet_loading() -> Iterator[None]:
+    """timm warns of the classifier's weights, which a backbone has no use for."""
+
+    def keep(record: logging.LogRecord) -> bool:
+        return not record.getMessage().startswith("Unexpected keys")
+
+    logger = logging.getLogger("timm.models._builder")
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)

@@ -3,6 +3,7 @@
 Layer names and their order differ between families of networks; the graph does not lie about either.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -14,6 +15,8 @@ from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
 PROBE_SHAPE = (1, 3, 64, 96)
+# timm reports no output for a stem that cuts the image into patches, so that one is found by name.
+STEM = re.compile(r"(model\.)*(stem|patch_embed|pos_embed|cls_token|reg_token)")
 
 Node = Any  # of the autograd graph
 
@@ -50,7 +53,7 @@ class _Call:
 
 
 def read_wiring(network: nn.Module) -> Wiring:
-    """`network` maps an image to a list of tensors, and may name the `stem` that its first stage includes."""
+    """`network` maps an image to a list of tensors."""
     calls, outputs = _trace(network)
     readers = _count_readers(output.grad_fn for output in outputs)
     convs = {call.result: call.module for call in calls if type(call.module) is nn.Conv2d}
@@ -65,14 +68,15 @@ def read_wiring(network: nn.Module) -> Wiring:
         {node.variable for node in _count_readers([output.grad_fn]) if hasattr(node, "variable")} & parameters
         for output in outputs
     ]
-    stem = getattr(network, "stem_parameters", None)
+    stem = behind[0] & {parameter for name, parameter in network.named_parameters() if STEM.match(name)}
+    stem_apart = stem and stem != behind[0] and 4 * outputs[0].shape[2] <= PROBE_SHAPE[2]
     # Norms are replaced later, and their insides with them.
     inside_norms = {module for norm in norms for module in norm.module.modules()}
     lasting = [call for call in calls if call.module not in inside_norms]
     ends = [None, *(output.grad_fn for output in outputs)]
     return Wiring(
         norm_after,
-        [stem & behind[0], *behind] if stem else behind,
+        [stem, *behind] if stem_apart else behind,
         [_entry(lasting, start, output) for start, output in zip(ends, outputs, strict=False)],
         any(isinstance(module, nn.BatchNorm2d) for module in network.modules()),
     )

@@ -1,0 +1,2 @@
+# AlexNet (Krizhevsky et al., 2012).
+name: alexnet

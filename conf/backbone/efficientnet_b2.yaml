@@ -1,0 +1,3 @@
+# EfficientNet-B2 (Tan and Le, 2019).
+name: timm
+network: tf_efficientnet_b2.aa_in1k

@@ -1,0 +1,3 @@
+# EfficientNet-B6 (Tan and Le, 2019).
+name: timm
+network: tf_efficientnet_b6.aa_in1k

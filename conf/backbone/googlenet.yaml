@@ -1,0 +1,2 @@
+# GoogLeNet (Szegedy et al., 2015).
+name: googlenet

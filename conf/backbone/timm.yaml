@@ -1,0 +1,2 @@
+# Any of timm's networks, as backbone.network=NAME. Plain backbone=NAME does the same.
+name: timm

@@ -1,0 +1,4 @@
+# VGG-16 (Simonyan and Zisserman, 2015).
+name: vgg
+depth: 16
+atrous_fc: ${oc.select:model.hints.atrous_fc,false}  # SSD's version, which ends in fc7 at stride 16

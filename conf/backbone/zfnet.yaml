@@ -1,0 +1,2 @@
+# ZFNet (Zeiler and Fergus, 2014), from random weights.
+name: zfnet
