@@ -5,7 +5,6 @@ groups `detlab.model`, `detlab.backbone`, `detlab.neck`, `detlab.loss` and `detl
 positional parameters come from the parts around it; its keyword-only parameters are the user's settings.
 """
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
@@ -20,7 +19,7 @@ from detlab.models.detector import Detector
 from detlab.models.losses.box import BoxLoss
 from detlab.models.losses.classification import ClassificationLoss
 from detlab.models.necks.base import Neck
-from detlab.settings import checked_options
+from detlab.settings import checked_options, settings_of
 
 Architecture = Mapping[str, Mapping[str, Any]]
 """For each kind of part, its `name` and its settings."""
@@ -115,8 +114,7 @@ def complete_architecture(architecture: Architecture) -> dict[str, dict[str, Any
         options = dict(architecture[kind])
         name = str(options.pop("name", None))
         part = find_part(kind, name)
-        parameters = inspect.signature(part).parameters.values()
-        defaults = {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+        defaults = {key: setting.default for key, setting in settings_of(part).items()}
         complete[kind] = {"name": name, **defaults, **checked_options(part, options, kind)}
     return complete
 
