@@ -115,6 +115,8 @@ def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
             k: str(Path(str(section[k])).expanduser().absolute()) for k in keys if section.get(k)
         }
 
+    if isinstance(values.get("loss", {}).get("hierarchy"), str):
+        values = values | {"loss": absolute(values["loss"], ["hierarchy"])}
     return absolute(values, ("weights", "predictions")) | {"data": absolute(values.get("data") or {}, PATHS)}
 
 

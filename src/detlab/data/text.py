@@ -9,6 +9,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import msgspec
+import yaml
 
 from detlab.errors import DetlabError
 
@@ -56,6 +57,20 @@ def read_json(path: str, shape: Any, what: str) -> Any:
         ) from None
     except ValueError as error:
         raise DetlabError(f"{path} is not {what} ({error}); correct it or export it again.") from None
+
+
+def read_yaml(path: str) -> Any:
+    """The file as dictionaries, lists and strings."""
+    try:
+        with reading(path):
+            # Other loaders turn the classes no, on and 010 into False, True and 8.
+            return yaml.load(read_text(path), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}," if mark else path
+        raise DetlabError(
+            f"{place} is not valid YAML ({getattr(error, 'problem', 'odd bytes')}); repair it."
+        ) from None
 
 
 def read_xml(path: str) -> ElementTree.Element:

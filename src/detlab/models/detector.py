@@ -14,6 +14,9 @@ class Detector(nn.Module, ABC):
     family: ClassVar[str]
     """Chooses the LightningModule that trains it."""
 
+    learns_image_labels: ClassVar[bool] = False
+    """Whether `loss` learns from `Targets.image_labels`. Any other would take such images for background."""
+
     max_dets: int = 100
     """The most detections that `predict` returns for one image."""
 

@@ -1,15 +1,18 @@
 """From a run's config to a LightningModule that is ready to fit: new, or as last.ckpt left it."""
 
 import logging
+from typing import Any, get_type_hints
 
 import numpy as np
 import torch
 
 from detlab.data.check.boxes import warn_of_labels
+from detlab.data.hierarchy import read_parents
 from detlab.datamodules.base import DetectionDataModule
-from detlab.errors import DetlabError, suggest
+from detlab.errors import DetlabError, MeaninglessCombination, suggest
 from detlab.evaluation.scores import metric_names, warn_if_crowded
-from detlab.models.parts import Architecture, build_detector
+from detlab.models.backbones.base import Backbone
+from detlab.models.parts import Architecture, build_detector, find_part
 from detlab.runs import RunFolder
 from detlab.training.config import TrainConfig
 from detlab.training.families import MODULES
@@ -23,9 +26,18 @@ log = logging.getLogger(__name__)
 FORWARD_SHARE = 0.4  # of a training step's cost, for an image
 
 
-def prepare_module(config: TrainConfig, architecture: Architecture, run: RunFolder) -> DetectionModule:
+def prepare_module(
+    config: TrainConfig, architecture: Architecture, run: RunFolder
+) -> tuple[DetectionModule, dict[str, dict[str, Any]]]:
+    """Also returns the architecture as checkpoints store it, with no setting left that names a file."""
+    if config.data.labelled_images:
+        _check_learns_image_labels(architecture["model"]["name"])
     last = Checkpoint.load(run.last) if run.last.exists() else None
     data = _checked_data(config)
+    architecture = {kind: dict(part) for kind, part in architecture.items()}
+    if isinstance(path := architecture["loss"].get("hierarchy"), str):
+        parents = last.architecture["loss"]["hierarchy"] if last else read_parents(path, data.train.classes)
+        architecture["loss"]["hierarchy"] = parents
     torch.manual_seed(config.seed)
     detector = build_detector(architecture, len(data.train.classes), None if last else fetch_imagenet_weights)
     detector.max_dets = config.max_dets
@@ -37,9 +49,19 @@ def prepare_module(config: TrainConfig, architecture: Architecture, run: RunFold
             raise DetlabError(f"The validation data has changed since {run.last} was saved; start a new run.")
         module.restore(last)
         log.info("Resuming at step %d.", module.progress.step)
-    elif not architecture["backbone"].get("pretrained", False):
+    elif not any(isinstance(part, Backbone) and part.pretrained for part in detector.modules()):
         log.info("The backbone starts from random weights.")
-    return module
+    return module, architecture
+
+
+def _check_learns_image_labels(model: str) -> None:
+    constructor = find_part("model", model)
+    detector = get_type_hints(constructor).get("return", constructor)
+    if not getattr(detector, "learns_image_labels", False):
+        raise MeaninglessCombination(
+            f"model={model} can't learn from images without boxes; choose model=yolo9000, "
+            "or leave out data.labelled_images."
+        )
 
 
 def _checked_data(config: TrainConfig) -> DetectionDataModule:

@@ -36,7 +36,7 @@ def train(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     # Built before the data is read, so that what the hardware can't do is refused at once.
     trainer = _trainer(config, architecture)
     tune_process()
-    module = prepare_module(config, architecture, run)
+    module, architecture = prepare_module(config, architecture, run)
 
     columns = _config_columns(config, architecture, module.data)
     tracking = wandb_run(config.logger, run, columns) if trainer.is_global_zero else nullcontext()

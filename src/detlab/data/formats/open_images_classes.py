@@ -60,19 +60,23 @@ def read_vocabulary(files: DatasetFiles, challenge: bool) -> Vocabulary:
         return sorted(paths, key=lambda path: ("challenge" in name_of(path)) != challenge)[:1]
 
     names = next(map(_read_names, first(description_files(files))), {})
+    hierarchies = first([path for path in files.companions(".json") if "hierarchy" in name_of(path)])
+    return Vocabulary(names, next(map(read_ancestors, hierarchies), {}))
+
+
+def read_ancestors(path: str) -> dict[str, set[str]]:
+    """For each id in a hierarchy file, all those above it."""
     above: dict[str, set[str]] = defaultdict(set)
-    for path in first([path for path in files.companions(".json") if "hierarchy" in name_of(path)]):
-        root = read_json(path, _Node, "an Open Images class hierarchy")
-        # A part is not a kind of its whole: a wheel is no car.
-        pending = [(child, {root.LabelName}) for child in root.Subcategory]
-        while pending:
-            node, ancestors = pending.pop()
-            above[node.LabelName] |= ancestors - {node.LabelName}
-            pending += [(child, ancestors | {node.LabelName}) for child in node.Subcategory]
-            pending += [(part, set()) for part in node.Part]
+    root = read_json(path, _Node, "an Open Images class hierarchy")
+    # A part is not a kind of its whole: a wheel is no car.
+    pending = [(child, {root.LabelName}) for child in root.Subcategory]
+    while pending:
+        node, ancestors = pending.pop()
+        above[node.LabelName] |= ancestors - {node.LabelName}
+        pending += [(child, ancestors | {node.LabelName}) for child in node.Subcategory]
+        pending += [(part, set()) for part in node.Part]
     # A class can hang in several places, with its own children listed under only one.
-    closed = {each: near.union(*(above.get(a, ()) for a in near)) - {each} for each, near in above.items()}
-    return Vocabulary(names, closed)
+    return {each: near.union(*(above.get(a, ()) for a in near)) - {each} for each, near in above.items()}
 
 
 def _read_names(path: str) -> dict[str, str]:

@@ -5,13 +5,11 @@ from functools import cache
 from math import prod
 from typing import Any
 
-import yaml
-
 from detlab.data.folders import DatasetFiles
 from detlab.data.formats.assembly import distinct_names
 from detlab.data.locating import folder_of, name_of, shared_length
 from detlab.data.split_names import role_of
-from detlab.data.text import mentions, read_lines, read_text, reading
+from detlab.data.text import mentions, read_lines, read_text, read_yaml
 from detlab.errors import DetlabError
 
 _NAME_LISTS = ("classes.txt", "labels.txt", "_classes.txt", "classes.names")
@@ -93,16 +91,7 @@ class ClassNames:
 
 
 def _yaml(path: str) -> dict[str, Any]:
-    try:
-        with reading(path):
-            # Other loaders turn the classes no, on and 010 into False, True and 8.
-            content = yaml.load(read_text(path), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{path}, line {mark.line + 1}," if mark else path
-        raise DetlabError(
-            f"{place} is not valid YAML ({getattr(error, 'problem', 'odd bytes')}); repair it."
-        ) from None
+    content = read_yaml(path)
     if not isinstance(content, dict):
         raise DetlabError(f"{path} has no `names:` entry; give a YOLO data.yaml, or the folder of labels.")
     return content
