@@ -21,8 +21,8 @@ data:
   root: null
   train: null  # split names; null finds the usual ones, and `all` names every image
   val: null
-  size: 512  # pixels, or [smallest,largest] for multi-scale training
-  resize: longest  # the side that `size` sets: longest, shortest, or both with stretch
+  size: ${oc.select:model.hints.size,512}  # pixels, or [smallest,largest] for multi-scale training
+  resize: ${oc.select:model.hints.resize,longest}  # the side that `size` sets: longest, shortest, or both with stretch
   max_size: null  # caps the longest side under resize=shortest
   batch_size: 8  # of one optimiser step, over all devices
   workers: auto

@@ -34,11 +34,13 @@ CLASSES = 80
 OBJECTS_PER_IMAGE = 7  # COCO's mean
 LEARNING_RATE = 1e-6  # the weights are random, and must stay finite
 RETINANET_R50 = {
-    "model": {"name": "retinanet", "anchor_scale": 4},
+    "model": {"name": "retinanet", "anchors": "fixed"},
     "backbone": {"name": "timm", "network": "resnet50", "frozen_stages": 2, "norm": "frozen"},
     "neck": {"name": "fpn", "extra_levels_from": "neck"},
     "loss": {"name": "focal"},
     "box_loss": {"name": "smooth_l1", "beta": 0},
+    "assigner": {"name": "iou"},
+    "nms": {"name": "hard"},
 }
 
 

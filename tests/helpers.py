@@ -1,5 +1,8 @@
 """Small builders that tests of several packages share."""
 
+import copy
+from functools import cache
+
 import torch
 
 from detlab.structures import Batch, Targets
@@ -13,8 +16,37 @@ def architecture(**changes):
         "neck": {"name": "fpn"},
         "loss": {"name": "focal"},
         "box_loss": {"name": "smooth_l1"},
+        "assigner": {"name": "iou"},
+        "nms": {"name": "hard"},
     }
     return {kind: part | changes.get(kind, {}) for kind, part in parts.items()}
+
+
+def options(group):
+    """The names that `GROUP=` takes."""
+    from detlab.cli.overrides import CONF
+
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+
+
+def composed(*overrides):
+    """The architecture that these words on the command line give."""
+    return copy.deepcopy(_composed(overrides))
+
+
+@cache
+def _composed(overrides):
+    import hydra
+    from omegaconf import OmegaConf
+
+    from detlab.cli.overrides import CONF, prepare
+    from detlab.models.parts import BUILT_IN
+
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        config = hydra.compose("train", prepare(overrides))
+    parts = {kind: OmegaConf.to_container(config[kind], resolve=True) for kind in BUILT_IN}
+    parts["model"].pop("hints", None)
+    return parts
 
 
 def make_batch(sizes, objects, seed=0):

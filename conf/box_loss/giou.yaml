@@ -1,3 +1,3 @@
-# Generalised IoU of decoded boxes (Rezatofighi et al., 2019).
+# Generalised IoU, which still pulls where the boxes do not meet (Rezatofighi et al., 2019).
 name: giou
-weight: 2.0
+weight: ${oc.select:model.hints.overlap_weight,2.0}

@@ -1,4 +1,4 @@
-# On encoded offsets: quadratic near the target, linear beyond (Girshick, 2015).
+# Smooth L1 on the encoded offsets (Girshick, 2015).
 name: smooth_l1
-beta: 0.11
-weight: 1.0
+beta: ${oc.select:model.hints.smooth_l1_beta,0.111111}
+weight: ${oc.select:model.hints.smooth_l1_weight,1.0}

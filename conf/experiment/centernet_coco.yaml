@@ -13,3 +13,6 @@ data:
 backbone:
   frozen_stages: 0
   norm: batch
+model:
+  hints:
+    neck_dcn: v2

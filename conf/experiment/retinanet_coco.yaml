@@ -12,7 +12,7 @@ data:
   max_size: 1333
   batch_size: 16
 model:
-  anchor_scale: 4
+  anchors: fixed
   score_threshold: 0.05
 trainer:
   max_steps: 90000

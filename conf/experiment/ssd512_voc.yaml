@@ -18,3 +18,5 @@ backbone:
   frozen_stages: 0
 trainer:
   max_steps: 120000
+model:
+  anchors: fixed

@@ -16,3 +16,6 @@ schedule:
   decay: [0.7, 0.9]
 trainer:
   max_steps: 400000
+model:
+  anchors: fixed
+  anchor_sizes: [0.07, 0.15, 0.33, 0.51, 0.69, 0.87, 1.05]

@@ -1,4 +1,4 @@
-# Sigmoid cross-entropy that discounts easy examples (Lin et al., 2017).
+# Focal loss: easy negatives cost little (Lin et al., 2017).
 name: focal
 alpha: 0.25
-gamma: 2.0
+gamma: ${oc.select:model.hints.focal_gamma,2.0}

@@ -5,6 +5,8 @@ defaults:
   - /neck: fpn
   - /loss: focal
   - /box_loss: smooth_l1
+  - /assigner: iou
+  - /nms: hard
   - /augment: standard
   - /schedule: auto
   - _self_
@@ -15,10 +17,8 @@ model:
   max_level: 7
   width: 256
   depth: 4
-  anchor_scale: auto  # a level's smallest anchor, in strides; auto goes below 4 where the objects are small
+  anchors: auto  # reach down to small objects; fixed keeps them as set below, and kmeans fits them all
+  anchor_scale: 4  # a level's smallest anchor, in strides
   anchor_octaves: 3
   anchor_ratios: [0.5, 1.0, 2.0]
-  positive_iou: 0.5
-  negative_iou: 0.4
   score_threshold: 0.01
-  nms_iou: 0.5

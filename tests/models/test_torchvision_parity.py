@@ -113,7 +113,7 @@ def test_retinanet_equals_torchvisions(reference, batch, fast):
     model, outputs, losses, detections, gates = reference
     ours = build_detector(
         architecture(
-            model={"anchor_scale": 4, "anchor_convention": "torchvision", "score_threshold": 0.05},
+            model={"anchor_convention": "torchvision", "score_threshold": 0.05},
             backbone={"network": "resnet50", "frozen_stages": 2, "norm": "frozen"},
             neck={"extra_levels_from": "neck"},
             box_loss={"beta": 0},

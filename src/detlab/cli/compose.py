@@ -104,6 +104,7 @@ def _sweep(master: DictConfig, sweeper: Any) -> "Sweep":
 def plain_config(config: DictConfig) -> dict[str, Any]:
     """Resolved, with the option chosen in each group, and with paths that hold from any folder."""
     values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
+    values.get("model", {}).pop("hints", None)  # the other groups have taken theirs
     chosen = HydraConfig.get().runtime.choices
     values["choices"] = {group: chosen[group] for group in groups() if group != "sweep" and chosen.get(group)}
     return with_absolute_paths(values)

@@ -1,12 +1,13 @@
 """The one table from stable names to code, and the building of a detector from names and plain values.
 
 Configs and checkpoints name parts, never import paths. Other packages add parts through the entry-point
-groups `detlab.model`, `detlab.backbone`, `detlab.neck`, `detlab.loss` and `detlab.box_loss`. A part's
+group of each kind, such as `detlab.model` or `detlab.neck`. A part's
 positional parameters come from the parts around it; its keyword-only parameters are the user's settings.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from detlab.models.backbones.base import Backbone
 from detlab.models.detector import Detector
 from detlab.models.losses.box import BoxLoss
 from detlab.models.losses.classification import ClassificationLoss
-from detlab.models.necks.base import Neck
+from detlab.models.necks.base import Neck, SameWidth, strides_to_read
+from detlab.models.suppression import Suppression
 from detlab.settings import checked_options, settings_of
 
 Architecture = Mapping[str, Mapping[str, Any]]
@@ -93,10 +95,16 @@ BUILT_IN = {
         "shape": "dense.assigners.shape:ShapeAssigner",
         "side_ratio": "dense.assigners.side_ratio:SideRatioAssigner",
     },
+    "nms": {
+        "hard": "suppression:HardNMS",
+        "soft_linear": "suppression:LinearSoftNMS",
+        "soft_gaussian": "suppression:GaussianSoftNMS",
+        "none": "suppression:NoSuppression",
+    },
 }
 
 
-def find_part(kind: str, name: str) -> Callable[..., Any]:
+def find_part(kind: str, name: str) -> Any:
     if name in BUILT_IN[kind]:
         return EntryPoint(name, f"detlab.models.{BUILT_IN[kind][name]}", kind).load()
     installed = entry_points(group=f"detlab.{kind}")
@@ -127,12 +135,22 @@ class Parts:
     num_classes: int
     fetch_weights: Callable[[str], Path] | None
 
-    def features(self, strides: Sequence[int], width: int) -> tuple[Backbone, Neck]:
-        backbone = self.build("backbone", strides, self.fetch_weights)
-        return backbone, self.build("neck", backbone.levels, strides, width)
+    def features(self, strides: Sequence[int], width: int, any_width: bool = False) -> tuple[Backbone, Neck]:
+        """The neck's levels have these strides, and `width` channels unless the model's head takes `any_width`."""
+        settings = self.architecture["neck"]
+        read = strides_to_read(find_part("neck", settings["name"]), strides, settings)
+        make_backbone = partial(self.build, "backbone", read, self.fetch_weights)
+        backbone = make_backbone()
+        neck = self.build("neck", backbone.levels, strides, width)
+        neck.attach(make_backbone)
+        fits = any_width or all(level.channels == width for level in neck.levels)
+        return backbone, neck if fits else SameWidth(neck, width)
 
-    def class_loss(self) -> ClassificationLoss:
-        return self.build("loss", self.num_classes)
+    def class_loss(self, background: bool = True) -> ClassificationLoss:
+        return self.build("loss", self.num_classes, background)
+
+    def suppression(self) -> Suppression:
+        return self.build("nms")
 
     def box_loss(self) -> BoxLoss:
         return self.build("box_loss")

@@ -16,6 +16,17 @@ def intersection(a: Tensor, b: Tensor) -> Tensor:
     return width * height
 
 
+def iou(a: Tensor, b: Tensor) -> Tensor:
+    """One of each pair must have an area."""
+    overlap = intersection(a, b)
+    return overlap / (area(a) + area(b) - overlap)
+
+
+def hull(a: Tensor, b: Tensor) -> Tensor:
+    """The smallest box around both."""
+    return torch.cat([a[..., :2].minimum(b[..., :2]), a[..., 2:].maximum(b[..., 2:])], dim=-1)
+
+
 def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:
     sizes = boxes[..., 2:] - boxes[..., :2]
     return boxes[..., :2] + sizes / 2, sizes

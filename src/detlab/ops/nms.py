@@ -1,6 +1,10 @@
 """Non-maximum suppression."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torchvision.ops import batched_nms
 
@@ -16,3 +20,33 @@ def nms(boxes: Tensor, scores: Tensor, labels: Tensor, iou: float, limit: int) -
         if len(kept) >= limit or count >= len(order):
             return kept[:limit]
         count *= 4
+
+
+def soft_nms(
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor,
+    decay: Callable[[NDArray[np.float32]], NDArray[np.float32]],
+    threshold: float,
+    limit: int,
+) -> tuple[Tensor, Tensor]:
+    """Take the best box, multiply the scores of its class by `decay` of their IoU with it, and choose again.
+
+    Returns the indices and decayed scores of the first `limit` above `threshold`. Each choice depends on the last,
+    so this runs on the host, where small steps are cheap.
+    """
+    order = labels.argsort(stable=True)
+    (x1, y1, x2, y2), classes = boxes[order].T.contiguous().numpy(force=True), labels[order].numpy(force=True)
+    left, areas = scores[order].numpy(force=True), (x2 - x1) * (y2 - y1)
+    kept: list[int] = []
+    final: list[float] = []
+    while len(kept) < min(limit, len(left)) and left[best := left.argmax()] > threshold:
+        kept.append(int(best))
+        final.append(float(left[best]))
+        own = slice(*classes.searchsorted([classes[best], classes[best] + 1]))
+        width = np.minimum(x2[own], x2[best]) - np.maximum(x1[own], x1[best])
+        height = np.minimum(y2[own], y2[best]) - np.maximum(y1[own], y1[best])
+        overlap = np.maximum(width, 0) * np.maximum(height, 0)
+        left[own] *= decay(overlap / np.maximum(areas[own] + areas[best] - overlap, 1e-12))
+        left[best] = 0
+    return order[kept], scores.new_tensor(final)

@@ -77,3 +77,5 @@ class TrainConfig(Settings):
     neck: dict[str, Any]
     loss: dict[str, Any]
     box_loss: dict[str, Any]
+    assigner: dict[str, Any]
+    nms: dict[str, Any]

@@ -8,7 +8,7 @@ class DenseModule(DetectionModule):
     detector: DenseDetector
 
     def adapt_to_data(self) -> None:
-        self.detector.priors.fit(self.data.object_sizes())
+        self.detector.priors.fit(self.data.object_sizes(), self.data.settings.resize_rule.size)
 
 
 MODULES: dict[str, type[DetectionModule]] = {"dense": DenseModule}

@@ -1,30 +1,45 @@
-"""Coders: between boxes and the offsets from priors that a head outputs."""
+"""Coders: between boxes [B, P, 4] and the offsets from priors that a head outputs."""
 
 import math
-from typing import Protocol
+from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
 
+from detlab.models.dense.priors import Grid
 from detlab.ops.boxes import centres_and_sizes, corners
 
-
-class Coder(Protocol):
-    def encode(self, boxes: Tensor, priors: Tensor) -> Tensor: ...
-
-    def decode(self, offsets: Tensor, priors: Tensor) -> Tensor: ...
+MAX_LOG_GROWTH = math.log(1000 / 16)  # keeps exp finite early in training
 
 
-class DeltaCoder:
-    """Girshick et al., "R-CNN", 2014: the centre's shift in units of the prior's size, and the log of the growth."""
+class Coder(ABC):
+    def activate(self, raw: Tensor) -> Tensor:
+        """From the head's float32 output to the offsets that `encode` gives and `decode` takes."""
+        return raw
 
-    MAX_LOG_GROWTH = math.log(1000 / 16)  # keeps exp finite early in training
+    @abstractmethod
+    def encode(self, boxes: Tensor, grid: Grid) -> Tensor: ...
 
-    def encode(self, boxes: Tensor, priors: Tensor) -> Tensor:
-        (centres, sizes), (prior_centres, prior_sizes) = centres_and_sizes(boxes), centres_and_sizes(priors)
-        return torch.cat([(centres - prior_centres) / prior_sizes, (sizes / prior_sizes).log()], dim=-1)
+    @abstractmethod
+    def decode(self, offsets: Tensor, grid: Grid) -> Tensor:
+        """No box comes out with its corners swapped."""
 
-    def decode(self, offsets: Tensor, priors: Tensor) -> Tensor:
-        shift, growth = offsets.float().split(2, dim=-1)
-        centres, sizes = centres_and_sizes(priors)
-        return corners(centres + shift * sizes, growth.clamp(max=self.MAX_LOG_GROWTH).exp() * sizes)
+
+class DeltaCoder(Coder):
+    """Girshick et al., "R-CNN", 2014: the centre's shift in units of the prior's size, and the log of the growth.
+
+    SSD divides the two by its "variances".
+    """
+
+    def __init__(self, shift_unit: float = 1.0, growth_unit: float = 1.0) -> None:
+        self.shift_unit, self.growth_unit = shift_unit, growth_unit
+
+    def encode(self, boxes: Tensor, grid: Grid) -> Tensor:
+        centres, sizes = centres_and_sizes(boxes)
+        shift = (centres - grid.centres) / (grid.sizes * self.shift_unit)
+        return torch.cat([shift, (sizes / grid.sizes).log() / self.growth_unit], dim=-1)
+
+    def decode(self, offsets: Tensor, grid: Grid) -> Tensor:
+        shift, growth = offsets.split(2, dim=-1)
+        sizes = (growth * self.growth_unit).clamp(max=MAX_LOG_GROWTH).exp() * grid.sizes
+        return corners(grid.centres + shift * (grid.sizes * self.shift_unit), sizes)

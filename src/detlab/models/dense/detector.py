@@ -1,108 +1,173 @@
-"""The one loss routine and the one decoding routine that every dense detector shares."""
+"""The one loss routine and the one decoding routine that every dense detector shares.
+
+A model whose paper differs in one step, such as how terms are normalised, overrides that step's method.
+"""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from detlab.models.backbones.base import Backbone
-from detlab.models.dense.assigners import Assigner
+from detlab.models.dense.assigners.base import Assigner, Guesses, at_slots, in_ignored_region
 from detlab.models.dense.coders import Coder
-from detlab.models.dense.priors import Priors
+from detlab.models.dense.priors import Grid, Priors
 from detlab.models.detector import Detector
-from detlab.models.losses.box import BoxLoss
-from detlab.models.losses.classification import ClassificationLoss
+from detlab.models.losses.classification import ClassificationLoss, ClassTargets
 from detlab.models.necks.base import Neck
-from detlab.ops.boxes import clip
-from detlab.ops.nms import nms
-from detlab.structures import BACKGROUND, Batch, Detections
+from detlab.models.parts import Parts
+from detlab.ops.boxes import clip, iou
+from detlab.structures import BACKGROUND, Batch, Detections, Targets
 
 
 class DenseOutputs(NamedTuple):
     logits: Tensor  # [B, P, K]
-    offsets: Tensor  # [B, P, 4]
-    priors: list[Tensor]  # [P_level, 4] for each level
+    offsets: Tensor  # [B, P, 4] float32, as the coder takes them
+    quality: Tensor | None  # [B, P] float32 logits of objectness or centre-ness
+    grid: Grid
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Which of the P x C scored boxes become detections."""
+class Match:
+    """Each prior beside what it should predict; [B, P] unless said."""
 
-    score_threshold: float
-    candidates_per_level: int
-    nms_iou: float
+    outputs: DenseOutputs
+    coder: Coder
+    positive: Tensor
+    counted: Tensor  # positive or background, rather than ignored
+    labels: Tensor  # BACKGROUND where not positive
+    boxes: Tensor  # [B, P, 4] the prior itself where not positive, which is harmless in any loss
+    quality: Tensor | None  # the assigner's
+    heat: Tensor | None  # [B, P, C]
+
+    @cached_property
+    def predicted(self) -> Tensor:
+        """[B, P, 4] corners, with their gradient."""
+        return self.coder.decode(self.outputs.offsets, self.outputs.grid)
+
+    @cached_property
+    def iou(self) -> Tensor:
+        """Of `predicted` with `boxes`, detached."""
+        return iou(self.predicted.detach(), self.boxes)
 
 
 class DenseDetector(Detector):
     family = "dense"
+    candidates_per_level: ClassVar[int] = 1000
+    """Of a level's P x C scored boxes, the best so many go on to suppression."""
 
     def __init__(
         self,
+        parts: Parts,
         backbone: Backbone,
         neck: Neck,
         head: nn.Module,
         priors: Priors,
         coder: Coder,
-        assigner: Assigner,
         class_loss: ClassificationLoss,
-        box_loss: BoxLoss,
-        selection: Selection,
+        score_threshold: float,
     ) -> None:
+        """`head` maps the neck's levels to `HeadOutputs`. `parts` brings the rest of what the user chose."""
         super().__init__()
         self.backbone, self.neck, self.head, self.priors = backbone, neck, head, priors
-        self.coder, self.assigner, self.selection = coder, assigner, selection
-        self.class_loss, self.box_loss = class_loss, box_loss
-        self.score_threshold = selection.score_threshold
+        self.coder, self.class_loss, self.box_loss = coder, class_loss, parts.box_loss()
+        self.assigner: Assigner = parts.build("assigner")
+        self.suppression, self.score_threshold = parts.suppression(), score_threshold
 
     def forward(self, batch: Batch) -> DenseOutputs:
-        levels = self.neck(self.backbone(batch.images, batch.sizes))
-        logits, offsets = self.head(levels)
-        return DenseOutputs(logits, offsets, self.priors(levels, batch.images.shape[2:]))
+        levels = self.neck.extract(self.backbone, batch.images, batch.sizes)
+        logits, raw, quality = self.head(levels)
+        grid = self.grid(levels, batch)
+        return DenseOutputs(
+            logits, self.coder.activate(raw.float()), None if quality is None else quality.float(), grid
+        )
+
+    def grid(self, levels: list[Tensor], batch: Batch) -> Grid:
+        return self.priors(levels, batch.images.shape[2:])
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        """Each image's terms are divided by its own positives, so the loss is the same on any number of devices."""
-        outputs, targets = self(batch), batch.targets
+        outputs = self(batch)
         with torch.autocast(batch.images.device.type, enabled=False):
-            priors = torch.cat(outputs.priors)
-            assigned = self.assigner(priors, targets)
-            labels = torch.where(assigned.positive, targets.labels.gather(1, assigned.objects), BACKGROUND)
-            boxes = targets.boxes.gather(1, assigned.objects[..., None].expand(-1, -1, 4))
+            return self.loss_terms(self.match(outputs, batch.targets), batch)
 
-            class_sums = self.class_loss(outputs.logits, labels, assigned.weights)
-            if self.box_loss.wants_corners:
-                box_terms = self.box_loss(self.coder.decode(outputs.offsets, priors), boxes)
-            else:
-                box_terms = self.box_loss(outputs.offsets.float(), self.coder.encode(boxes, priors))
-            box_sums = torch.where(assigned.positive, box_terms, 0).sum(1)
+    @torch.no_grad()
+    def match(self, outputs: DenseOutputs, targets: Targets) -> Match:
+        grid = outputs.grid
+        guesses = Guesses(
+            lambda: self.coder.decode(outputs.offsets, grid),
+            lambda: self.scores(outputs),
+            self.class_loss.num_classes,
+        )
+        assigned = self.assigner(grid, targets, guesses)
+        positive, ignored = assigned.positive, in_ignored_region(grid, targets)
+        if assigned.ignored is not None:
+            ignored |= assigned.ignored
+        labels = torch.where(positive, at_slots(targets.labels, assigned.objects), BACKGROUND)
+        boxes = torch.where(positive[..., None], at_slots(targets.boxes, assigned.objects), grid.boxes)
+        return Match(
+            outputs, self.coder, positive, positive | ~ignored, labels, boxes, assigned.quality, assigned.heat
+        )
 
-            positives = assigned.positive.sum(1).clamp(min=1)
-            return {"class": (class_sums / positives).mean(), "box": (box_sums / positives).mean()}
+    def loss_terms(self, match: Match, batch: Batch) -> dict[str, Tensor]:
+        return {
+            "class": self.normalised(self.class_sums(match, match.counted), match),
+            "box": self.normalised(self.box_sums(match, match.positive), match),
+        }
+
+    def normalised(self, sums: Tensor, match: Match) -> Tensor:
+        """Each image's sum [B] -> the term. Most papers divide by the positives of the device's whole batch."""
+        return sums.sum() / match.positive.sum().clamp(min=1)
+
+    def class_sums(self, match: Match, weights: Tensor) -> Tensor:
+        """The classification loss at priors of these weights [B, P], summed for each image."""
+        quality = match.iou if self.class_loss.wants_quality and match.quality is None else match.quality
+        return self.class_loss(
+            match.outputs.logits, ClassTargets(match.labels, weights.float(), quality, match.heat)
+        )
+
+    def box_sums(self, match: Match, weights: Tensor) -> Tensor:
+        """The box loss at priors of these weights [B, P], summed for each image."""
+        if self.box_loss.wants_corners:
+            terms = self.box_loss(match.predicted, match.boxes)
+        else:
+            terms = self.box_loss(match.outputs.offsets, self.coder.encode(match.boxes, match.outputs.grid))
+        return (terms * weights).sum(1)
+
+    def scores(self, outputs: DenseOutputs) -> Tensor:
+        """[B, P, C], by which detections are ranked."""
+        return self.class_loss.scores(outputs.logits)
 
     @torch.no_grad()
     def predict(self, batch: Batch) -> list[Detections]:
-        outputs = self(batch)
-        with torch.autocast(batch.images.device.type, enabled=False):
-            priors, counts = torch.cat(outputs.priors), [len(level) for level in outputs.priors]
-            detections = []
-            for logits, offsets, size in zip(outputs.logits, outputs.offsets, batch.sizes, strict=True):
-                scores, rows, labels = self._candidates(self.class_loss.scores(logits), counts)
-                boxes = clip(self.coder.decode(offsets[rows], priors[rows]), size)
-                kept = nms(boxes, scores, labels, self.selection.nms_iou, self.max_dets)
-                detections.append(Detections(boxes[kept], scores[kept], labels[kept]))
-            return detections
+        return self.detect(self(batch), batch.sizes)
+
+    def detect(self, outputs: DenseOutputs, sizes: Tensor) -> list[Detections]:
+        detections = []
+        with torch.autocast(sizes.device.type, enabled=False):
+            for index, size in enumerate(sizes):
+                # Image by image, since a batch's scores in float32 can be larger than all of its features.
+                one = DenseOutputs(*(x if x is None else x[index, None] for x in outputs[:3]), outputs.grid)  # type: ignore[arg-type,misc]
+                scores, rows, labels = self._candidates(self.ranked_scores(one)[0], outputs.grid.counts)
+                boxes = clip(self.coder.decode(one.offsets, one.grid)[0, rows], size)
+                found = Detections(boxes, scores, labels)
+                detections.append(self.suppression(found, self.score_threshold, self.max_dets))
+        return detections
+
+    def ranked_scores(self, outputs: DenseOutputs) -> Tensor:
+        """`scores`, with zero for any prior that can't become a detection."""
+        return self.scores(outputs)
 
     def _candidates(self, scores: Tensor, counts: list[int]) -> tuple[Tensor, Tensor, Tensor]:
         """The best of each level in [P, C] that pass the threshold, as scores, rows and labels."""
         classes, start = scores.shape[1], 0
-        chosen = []
+        most, chosen = max(self.candidates_per_level, self.max_dets), []
         for level in scores.split(counts):
             # A level's k best scores lie in its k best rows, and finding those first is C times less sorting.
-            rows = (
-                level.amax(1).topk(min(self.selection.candidates_per_level, len(level)), sorted=False).indices
-            )
+            rows = level.amax(1).topk(min(most, len(level)), sorted=False).indices
             flat = level[rows].flatten()
-            best = flat.topk(min(self.selection.candidates_per_level, len(flat))).indices
+            best = flat.topk(min(most, len(flat))).indices
             chosen.append(torch.stack([start + rows[best // classes], best % classes]))
             start += len(level)
         rows, labels = torch.cat(chosen, dim=1)

@@ -1,78 +1,104 @@
 """Priors: the reference boxes that a dense head's outputs are relative to."""
 
-from abc import ABC, abstractmethod
+import math
 from collections.abc import Sequence
-from typing import Literal
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from detlab.models.dense.anchors import Fitting, clustered, reaching_small_objects
 from detlab.ops.boxes import corners
 
-PAPER_SCALE = 4.0
 
+class Layout(NamedTuple):
+    """How one level's priors are ordered: row by row, then cell by cell, then within the cell."""
 
-class Priors(nn.Module, ABC):
+    rows: int
+    columns: int
     per_cell: int
 
-    @abstractmethod
-    def forward(self, maps: Sequence[Tensor], image_size: Sequence[int]) -> list[Tensor]:
-        """For each map, its priors as boxes [H * W * per_cell, 4], cell by cell."""
 
-    def fit(self, object_sizes: Tensor) -> None:
-        """Adapt to the training objects' widths and heights [M, 2], in input pixels, before training."""
+@dataclass(frozen=True)
+class Grid:
+    """The P priors of one batch, finest level first. Pairs are (x, y) or (width, height), in pixels."""
+
+    centres: Tensor  # [P, 2] those of the cells too
+    sizes: Tensor  # [P, 2]
+    cells: Tensor  # [P, 2] the size of each prior's cell, which is its level's stride unless spread evenly
+    levels: Tensor  # [P] an index into `layouts`
+    layouts: tuple[Layout, ...]
+
+    @property
+    def boxes(self) -> Tensor:
+        return corners(self.centres, self.sizes)
+
+    @property
+    def counts(self) -> list[int]:
+        """The number of priors on each level."""
+        return [math.prod(layout) for layout in self.layouts]
 
 
-class Anchors(Priors):
-    """Ren et al., "Faster R-CNN", 2015: at each cell, boxes of every aspect ratio and size.
+class Priors(nn.Module):
+    """The same shapes at each cell of a level. A point, as in FCOS, is a level with one shape."""
 
-    A level's smallest anchor is `scale` strides wide, and its `octaves` sizes divide the way to the next
-    level's. `scale="auto"` is the papers' 4, with the finest level's sizes spread down to reach the small
-    training objects. Shrinking the other levels too would leave each object fewer positives, and slow the
-    learning. torchvision's convention rounds the anchors and centres them on the cells' corners.
-    """
-
-    shapes: Tensor  # [L, per_cell, 2] width and height. A buffer, so that fitted sizes reach the checkpoint.
+    shapes: Tensor  # [sum(per_cell), 2]. A buffer, so that fitted shapes reach the checkpoint.
 
     def __init__(
         self,
         strides: Sequence[int],
-        scale: float | Literal["auto"],
-        octaves: int,
-        ratios: Sequence[float],
-        convention: Literal["paper", "torchvision"] = "paper",
+        shapes: Sequence[Tensor],
+        fitting: Fitting = "fixed",
+        *,
+        design_size: int | None = None,
+        spread_from: float = math.inf,
+        like_torchvision: bool = False,
     ) -> None:
+        """`shapes` holds each level's widths and heights [A, 2] in pixels.
+
+        With `design_size`, those are for an input of that size, and scale with the one trained on. Levels of stride
+        `spread_from` or more divide the image evenly among however many cells they have. torchvision puts priors on
+        the cells' corners.
+        """
         super().__init__()
-        self.strides, self.octaves, self.ratios = list(strides), octaves, list(ratios)
-        self.fitted, self.like_torchvision = scale == "auto", convention == "torchvision"
-        self.per_cell = octaves * len(ratios)
-        scale = PAPER_SCALE if scale == "auto" else scale
-        self.register_buffer("shapes", self._shapes(scale, scale))
+        self.strides, self.fitting, self.design_size = list(strides), fitting, design_size
+        self.spread_from, self.like_torchvision = spread_from, like_torchvision
+        self.per_cell = [len(level) for level in shapes]
+        self.register_buffer("shapes", torch.cat(list(shapes)).float())
 
-    def fit(self, object_sizes: Tensor) -> None:
-        if self.fitted:
-            sides = object_sizes.prod(1).sqrt()
-            small = float(sides.kthvalue(1 + len(sides) // 50).values)
-            # An anchor much narrower than its stride would leave gaps that no anchor covers.
-            self.shapes.copy_(self._shapes(PAPER_SCALE, min(PAPER_SCALE, max(1.5, small / self.strides[0]))))
+    def fit(self, object_sizes: Tensor, input_size: int) -> None:
+        """Called once before training, with the objects' widths and heights [M, 2] in input pixels."""
+        if self.design_size:
+            self.shapes *= input_size / self.design_size
+        if self.fitting == "kmeans":
+            self.shapes.copy_(clustered(object_sizes, len(self.shapes)))
+        elif self.fitting == "auto":
+            finest = self.shapes[: self.per_cell[0]]
+            finest.copy_(reaching_small_objects(finest, self.strides[0], object_sizes))
 
-    def _shapes(self, scale: float, finest_scale: float) -> Tensor:
-        octaves = torch.arange(self.octaves, dtype=torch.float64) / self.octaves
-        sides = scale * torch.tensor(self.strides)[:, None] * 2**octaves
-        sides[0] *= (finest_scale / scale) ** (1 - octaves)
+    def forward(self, maps: Sequence[Tensor], image_size: Sequence[int]) -> Grid:
+        """`maps` give each level's rows and columns, and `image_size` is the padded height and width."""
+        layouts, tables = [], []
+        for level, (x, shapes) in enumerate(zip(maps, self.shapes.split(self.per_cell), strict=True)):
+            layouts.append(Layout(*x.shape[2:], len(shapes)))  # type: ignore[call-arg]
+            table = shapes.new_full((*layouts[-1], 7), level)
+            table[..., 2:4] = shapes
+            for axis in (0, 1):
+                count = x.shape[3 - axis]
+                first, step, cell = self._spacing(self.strides[level], count, image_size[1 - axis])
+                positions = first + step * torch.arange(count, dtype=torch.float32, device=shapes.device)
+                table[..., axis] = positions.view(-1, 1, 1) if axis else positions.view(-1, 1)
+                table[..., 4 + axis] = cell
+            tables.append(table.flatten(0, 2))
+        centres, sizes, cells, levels = torch.cat(tables).split(2, dim=1)
+        return Grid(
+            centres.contiguous(), sizes.contiguous(), cells.contiguous(), levels[:, 0].long(), tuple(layouts)
+        )
+
+    def _spacing(self, stride: int, count: int, pixels: int) -> tuple[float, float, float]:
+        """Along one axis: the first centre, the distance between centres, and the size of a cell."""
         if self.like_torchvision:
-            sides = sides.floor()
-        stretch = torch.tensor(self.ratios).sqrt()
-        shapes = sides.float()[:, None, :, None] * torch.stack([1 / stretch, stretch], dim=1)[:, None]
-        return ((shapes / 2).round() * 2 if self.like_torchvision else shapes).flatten(1, 2)
-
-    def forward(self, maps: Sequence[Tensor], image_size: Sequence[int]) -> list[Tensor]:
-        anchors = []
-        for x, stride, shapes in zip(maps, self.strides, self.shapes, strict=True):
-            axes = []
-            for cells, pixels in zip(x.shape[2:], image_size, strict=True):
-                index = torch.arange(cells, dtype=torch.float32, device=shapes.device)
-                axes.append(index * (pixels // cells) if self.like_torchvision else (index + 0.5) * stride)
-            centres = torch.stack(torch.meshgrid(axes[1], axes[0], indexing="xy"), dim=-1)
-            anchors.append(corners(centres[:, :, None], shapes).flatten(0, 2))
-        return anchors
+            return 0, pixels // count, stride
+        step = pixels / count if stride >= self.spread_from else stride
+        return step / 2, step, step

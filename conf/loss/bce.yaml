@@ -1,0 +1,2 @@
+# Binary cross-entropy for each class alone, as in YOLOv3.
+name: bce

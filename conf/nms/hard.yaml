@@ -1,0 +1,3 @@
+# Drop a box that a better one of its class overlaps.
+name: hard
+iou: ${oc.select:model.hints.nms_iou,0.5}

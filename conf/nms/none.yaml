@@ -1,0 +1,2 @@
+# Keep the best boxes, however they overlap.
+name: none

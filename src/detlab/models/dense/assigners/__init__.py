@@ -1,0 +1,1 @@
+"""Assigners: which object, if any, each prior learns."""
