@@ -2,6 +2,3 @@
 name: cspdarknet
 depth_multiple: ${oc.select:model.hints.depth_multiple,0.33}
 width_multiple: ${oc.select:model.hints.width_multiple,0.5}
-pretrained: auto
-frozen_stages: auto  # the stem counts as one; auto is 2 with ImageNet weights, else 0
-norm: auto  # batch, frozen, sync or group; auto is frozen with ImageNet weights, else batch

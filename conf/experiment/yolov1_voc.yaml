@@ -13,5 +13,10 @@ data:
   size: 448
   resize: stretch
   batch_size: 64
+model:
+  width: 1024
+  convolutions: [1024, 1024, 1024, 1024]
+  hidden: [4096]
+  dropout: 0.5
 backbone:
   frozen_stages: 0

@@ -11,6 +11,8 @@ data:
   size: 416
   resize: stretch
   batch_size: 64
+model:
+  anchors: fixed
 backbone:
   frozen_stages: 0
   norm: batch

@@ -12,6 +12,8 @@ data:
   batch_size: 64
 augment:
   square: true
+model:
+  anchors: fixed
 backbone:
   frozen_stages: 0
   norm: batch
