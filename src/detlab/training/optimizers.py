@@ -7,19 +7,23 @@ from torch import Tensor, nn
 
 from detlab.training.schedule import Schedule
 
+HE_FILTER_NORM = 2**0.5
+
 
 def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     """Each group's `full_lr` is its rate before warm-up and decay."""
-    grouped: dict[tuple[float, float], list[Tensor]] = {}
+    grouped: dict[tuple[bool, bool], list[Tensor]] = {}
     for name, parameter in detector.named_parameters():
         if parameter.requires_grad:
-            lr = schedule.lr * (schedule.backbone_lr_factor if name.startswith("backbone.") else 1)
-            exempt = parameter.ndim <= 1 and not schedule.decays_biases
-            grouped.setdefault((lr, 0.0 if exempt else schedule.weight_decay), []).append(parameter)
-    groups = [
-        {"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay}
-        for (lr, decay), parameters in grouped.items()
-    ]
+            grouped.setdefault((name.startswith("backbone."), parameter.ndim > 1), []).append(parameter)
+    groups = []
+    for (in_backbone, are_weights), parameters in grouped.items():
+        factor = schedule.backbone_lr_factor if in_backbone else 1.0
+        if factor == "auto":
+            factor = _relative_scale(parameters) if are_weights else 1.0
+        decay = schedule.weight_decay if are_weights or schedule.decays_biases else 0.0
+        lr = schedule.lr * factor
+        groups.append({"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay})
     if schedule.optimizer != "sgd":
         adam = torch.optim.AdamW if schedule.optimizer == "adamw" else torch.optim.Adam
         return adam(groups, betas=(schedule.momentum, 0.999), fused=True)
@@ -35,6 +39,16 @@ def set_rates(optimizer: torch.optim.Optimizer, lr_factor: float, momentum: floa
     for group in optimizer.param_groups:
         group["lr"] = group["full_lr"] * lr_factor
         group.update({"betas": (momentum, group["betas"][1])} if "betas" in group else {"momentum": momentum})
+
+
+def _relative_scale(weights: list[Tensor]) -> float:
+    """How much larger than freshly initialised filters these are.
+
+    Adam moves a weight by about the rate whatever its size, and a norm layer leaves that size free: published
+    ImageNet weights of one network differ eightfold in it.
+    """
+    norms = torch.stack([weight.detach().flatten(1).norm(dim=1).mean() for weight in weights])
+    return min(max(float(norms.median()) / HE_FILTER_NORM, 0.25), 5.0)
 
 
 def guard_step(
