@@ -9,15 +9,17 @@ from detlab.datamodules import formats
 from detlab.datamodules.base import DetectionDataModule
 from detlab.errors import DetlabError
 from detlab.evaluation.scores import score
+from detlab.inference.measure import measure_cost
 from detlab.models.detector import Detector
 from detlab.structures import Detections
 from detlab.training.config import Hardware
 from detlab.training.hardware import build_trainer
 from detlab.training.module import ValidationModule
 from tests.data.writers import WRITERS, random_splits
+from tests.options import option
 
 DATAMODULES = {cls.format: cls for cls in DetectionDataModule.__subclasses__()}
-EVERYTHING = Augment(flip=0.5, zoom=(0.7, 1.4), brightness=0.2)
+EVERYTHING = Augment(flip=0.5, zoom=(0.7, 1.4), brightness=0.2, mosaic=0.5, mixup=0.5, iou_crop=True)
 
 
 class Oracle(Detector):
@@ -78,17 +80,22 @@ def test_the_oracle_scores_one_on_real_data(real_data, name):
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_augmentation_changes_the_batch_in_each_format(tmp_path, name):
     WRITERS[name](tmp_path, random_splits())
+    ranges = {"zoom": (0.5, 2), "multiscale": (0.5, 1)}
     options = [
         {},
-        {"flip": 1},
-        {"zoom": (2, 2)},
-        *({key: 0.5} for key in ("brightness", "contrast", "saturation", "hue")),
+        *({key: 1} for key in ("flip", "mosaic", "mixup", "iou_crop")),
+        *({key: 0.4} for key in ("brightness", "contrast", "saturation", "hue", "edge_jitter", "shift")),
+        {"zoom_out": 4},
+        {"square": True},
+        ranges,
+        *(ranges | other for other in ({"zoom_spacing": "linear"}, {"size_multiple": 25}, {"size_every": 2})),
     ]
-    assert {key for option in options for key in option} == set(Augment.model_fields)
-    plain, *changed = (
-        first_batches(DATAMODULES[name](Augment(**o), root=tmp_path, size=64), 1)[0] for o in options
-    )
-    assert not any(torch.equal(plain.images, batch.images) for batch in changed)
+    assert {key for own in options for key in own} == set(Augment.model_fields)
+    seen = set()
+    for own in options:
+        batches = first_batches(DATAMODULES[name](Augment(**own), root=tmp_path, size=64, batch_size=4), 2)
+        seen.add(b"".join(batch.images.numpy().tobytes() for batch in batches))
+    assert len(seen) == len(options)
 
 
 @pytest.mark.parametrize("size", [320, 512])
@@ -102,6 +109,54 @@ def test_a_range_of_sizes_varies_by_step_and_validates_at_the_largest():
     assert all(len(size) == 1 and 64 <= size[0] <= 128 for size in sizes)
     assert len(set(map(tuple, sizes))) > 3
     assert next(iter(data.val_dataloader())).sizes.unique().tolist() == [128]
+
+
+def test_yolov2s_sizes_are_multiples_of_32_that_last_ten_steps_and_validation_keeps_its_own():
+    data = shapes(Augment(**option("augment", "yolo_multiscale")), size=416, resize="stretch", batch_size=1)
+    drawn = [data.sizes.at(step, 0) for step in range(1000)]
+    assert set(drawn) == set(range(320, 609, 32))
+    assert all(len(set(drawn[start : start + 10])) == 1 for start in range(0, 1000, 10))
+    assert [batch.images.shape[2:] for batch in first_batches(data, 12)] == [(s, s) for s in drawn[:12]]
+    assert next(iter(data.val_dataloader())).images.shape[2:] == (416, 416)
+
+
+def test_a_range_as_the_size_takes_the_place_of_the_augmentations():
+    data = shapes(Augment(multiscale=(0.5, 2), size_multiple=32), size=(64, 128))
+    assert {data.sizes.at(step, 0) for step in range(50)} == {64, 96, 128}
+
+
+def test_a_grid_of_sizes_needs_a_range():
+    with pytest.raises(DetlabError, match="do nothing at a single size"):
+        shapes(Augment(size_every=10), size=64)
+
+
+@pytest.mark.parametrize(("resize", "side"), [("stretch", 300), ("longest", 320)])
+def test_only_stretched_images_go_unpadded_in_training_validation_and_the_stopwatch(resize, side):
+    class Watcher(Oracle):
+        score_threshold = 0.0
+
+        def predict(self, batch):
+            seen.add(batch.images.shape[2:])
+            return super().predict(batch)
+
+    data = shapes(size=300, resize=resize)
+    seen = {first_batches(data, 1)[0].images.shape[2:], next(iter(data.val_dataloader())).images.shape[2:]}
+    measure_cost(Watcher(), data.val, data.settings.resize_rule, torch.device("cpu"), None)
+    assert seen == {(side, side)}
+
+
+def test_masks_come_only_when_asked_for(tmp_path):
+    data = shapes(size=64)
+    assert first_batches(data, 1)[0].targets.masks is None
+    data.ask_for_masks()
+    targets = first_batches(data, 1)[0].to("cpu").targets
+    assert torch.equal(targets.masks.present, targets.valid | targets.ignore)
+
+    WRITERS["voc"](tmp_path, random_splits())
+    data = formats.VocDataModule(root=tmp_path)
+    data.setup("fit")
+    with pytest.raises(DetlabError, match="has no masks"):
+        data.ask_for_masks()
 
 
 def test_draws_differ_by_epoch_and_seed():

@@ -61,9 +61,8 @@ class DetectionDataModule(LightningDataModule):
             joined = join_labelled_images(self.train, folder, self.settings)
             self.train, self.image_labels = joined.table, joined.image_labels
             self.val = relabel(self.val, self.train.classes)
-        self.order = TrainingOrder(
-            self.train, self.settings.batch_size, self.seed, self.settings.repeat_threshold
-        )
+        threshold = self.settings.repeat_threshold * (self._boxed / len(self.train))  # a share of the boxed
+        self.order = TrainingOrder(self.train, self.settings.batch_size, self.seed, threshold)
         if self.image_labels is not None:
             self.order.mix_in(self.image_labels >= 0, self.settings.labelled_ratio)
 

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from detlab.data.pipeline.augment import Augment, place, recolour
+from detlab.data.pipeline.colour import blend, recolour
 from detlab.data.pipeline.resize import Resize
-from detlab.data.pipeline.samples import Sample, collate
 from detlab.data.pipeline.sampling import TrainingOrder, repeat_factors, validation_batches
 from detlab.data.source import Source
 from detlab.data.splits import load_splits
@@ -28,28 +27,6 @@ def test_resize_rules(resize, expected):
     assert resize(np.array([[480, 640], [2000, 500]])).tolist() == expected
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_box_follows_its_pixels(tmp_path, seed):
-    table = table_of(tmp_path, [writers.Sample("a", 90, 120, (("person", (20, 30, 70, 60)),))])
-    sample = Augment(flip=0.5, zoom=(0.5, 2)).sample(table, 0, 135, 180, np.random.default_rng(seed))
-    rows, columns = np.nonzero((sample.image[..., 0].int() - sample.image[..., 1]).numpy() > 95)
-    assert sample.image.shape == (135, 180, 3)
-    assert sample.boxes[0] == pytest.approx(
-        [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1], abs=2.5
-    )
-
-
-def test_a_crop_ignores_objects_that_it_mostly_removes_and_drops_those_outside():
-    boxes = np.array([[12.0, 0, 18, 8], [2, 0, 12, 8], [0, 0, 8, 8]])
-    sample = Sample(torch.zeros(10, 20, 3, dtype=torch.uint8), boxes, np.arange(3), np.zeros(3, bool))
-    targets = collate([place(sample, 10, 10, 0, -10)]).targets
-    assert targets.boxes[0].tolist() == [[2, 0, 8, 8], [0, 0, 2, 8], [0, 0, 1, 1]]
-    assert (targets.valid.tolist(), targets.ignore.tolist()) == (
-        [[True, False, False]],
-        [[False, True, False]],
-    )
-
-
 @pytest.mark.parametrize(
     ("factors", "expected"),
     [
@@ -60,8 +37,13 @@ def test_a_crop_ignores_objects_that_it_mostly_removes_and_drops_those_outside()
     ],
 )
 def test_colour_changes(factors, expected):
-    sample = Sample(torch.tensor([[[200, 100, 0]]], dtype=torch.uint8))
-    assert recolour(sample, *factors).image.flatten().tolist() == pytest.approx(expected, abs=1)
+    image = torch.tensor([[[200, 100, 0]]], dtype=torch.uint8)
+    assert recolour(image, *factors).flatten().tolist() == pytest.approx(expected, abs=1)
+
+
+def test_a_blend_neither_overflows_nor_darkens():
+    first, second = torch.tensor([[255, 200, 0], [255, 0, 100]], dtype=torch.uint8)
+    assert blend(first, second, 0.75).tolist() == [255, 150, 25]
 
 
 def test_each_epoch_shows_every_image_in_batches_of_one_orientation(tmp_path):

@@ -109,9 +109,10 @@ class Augmenter:
         return boxes[~self.table.crowd[self.table.objects_of(tile.row)] & (size_of(boxes) > 0).all(1)]
 
     def _zoom(self, rng: np.random.Generator) -> float:
+        low, high = sorted(self.settings.zoom)
         if self.settings.zoom_spacing == "linear":
-            return rng.uniform(*sorted(self.settings.zoom))
-        return math.exp(rng.uniform(*sorted(np.log(self.settings.zoom))))
+            return rng.uniform(low, high)
+        return math.exp(rng.uniform(math.log(low), math.log(high)))
 
     def _colour(self, rng: np.random.Generator) -> Floats | None:
         reach = (

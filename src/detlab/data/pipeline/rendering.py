@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+import hotcoco
 import numpy as np
 from numpy.typing import NDArray
-from pycocotools import mask as coco_mask
 
 from detlab.data.pipeline.framing import Floats, centred_in, size_of
 from detlab.data.pipeline.samples import Mask, Sample, learnable, resample, scaled_boxes
@@ -65,7 +65,7 @@ def _mask(
         ((np.arange(a, b) + 0.5 - origin) * side / length).astype(int).clip(0, side - 1)
         for a, b, origin, length, side in zip(first, last, corner, extent, (width, height), strict=True)
     )
-    labelled = coco_mask.decode({"size": [height, width], "counts": counts}).view(bool)
+    labelled = hotcoco.mask.decode({"size": [height, width], "counts": counts}).view(bool)
     return Mask(int(first[0]), int(first[1]), labelled[:, xs][ys])
 
 
