@@ -37,13 +37,16 @@ def conv_norm_act(
     return nn.Sequential(conv, activation())
 
 
-def separable_conv(in_channels: int, out_channels: int, bias: bool) -> nn.Sequential:
-    """A 3x3 convolution of each channel alone, and then a 1x1 across them. Both keep their input's variance."""
-    depthwise = Conv2d(in_channels, in_channels, 3, padding=1, groups=in_channels, bias=False)
-    pointwise = Conv2d(in_channels, out_channels, 1, bias=bias)
-    for conv in (depthwise, pointwise):
-        nn.init.kaiming_uniform_(conv.weight, nonlinearity="linear")
-    return nn.Sequential(depthwise, pointwise)
+def depthwise_conv(channels: int) -> Conv2d:
+    """A 3x3 convolution of each channel alone, initialised to keep its input's variance."""
+    conv = Conv2d(channels, channels, 3, padding=1, groups=channels, bias=False)
+    nn.init.kaiming_uniform_(conv.weight, nonlinearity="linear")
+    return conv
+
+
+def separable_conv(channels: int) -> nn.Sequential:
+    """A depthwise convolution and then a 1x1 across channels. It has no bias, since a norm follows."""
+    return nn.Sequential(depthwise_conv(channels), Conv2d(channels, channels, 1, bias=False))
 
 
 def resize_like(x: Tensor, reference: Tensor) -> Tensor:

@@ -1,11 +1,11 @@
 """EfficientDet. Tan et al., "EfficientDet: Scalable and Efficient Object Detection", 2020.
 
-The compound coefficient sets the width and the head's depth here. Through the hints in `conf/model/efficientdet.yaml` it
-also sets the backbone, the input size and the BiFPN's repeats.
+The compound coefficient sets the width and the head's depth here. Through the hints in `conf/model/efficientdet.yaml`
+it also sets the backbone, the input size and the BiFPN's repeats.
 
-The authors' code has a bias before each norm, which the norm cancels. We leave those out, so D0 has 3,008 parameters
-fewer than theirs. Norms have a momentum of 0.1 rather than 0.01, to keep up in a short run. Anchors reach down to small
-objects unless `anchors=fixed`.
+The authors' code has a bias before each norm, which the norm cancels. We leave those out, so D0 has 2,304 parameters
+fewer than their 3,880,067 (90 classes, and no norm frozen). Norms have a momentum of 0.1 rather than 0.01, to keep
+up in a short run. Anchors reach down to small objects unless `anchors=fixed`.
 """
 
 from collections.abc import Sequence

@@ -70,7 +70,7 @@ class Node(nn.Module):
         self.activation = activation
         self.projections = nn.ModuleList(_projection(channels, width) for channels in in_channels)
         self.fusion = Fusion(len(in_channels), fusion)
-        self.conv = separable_conv(width, width, bias=False)
+        self.conv = separable_conv(width)
         self.norm = efficientdet_norm(width)
 
     def forward(self, *maps: Tensor) -> Tensor:
