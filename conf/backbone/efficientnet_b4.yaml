@@ -1,3 +1,3 @@
 # EfficientNet-B4 (Tan and Le, 2019).
 name: timm
-network: tf_efficientnet_b4.aa_in1k
+network: tf_efficientnet_b4.ns_jft_in1k

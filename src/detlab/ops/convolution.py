@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from detlab.ops.depthwise import depthwise_conv2d
 from detlab.ops.fast_path import fast_path_enabled
 from detlab.ops.winograd import winograd_conv2d
 
@@ -64,9 +65,21 @@ class Conv2d(nn.Conv2d):
             bias, norm = shift if bias is None else shift + bias * scale, None
         if fast_path_enabled() and self._winograd_pays(levels[0], pixels):
             outputs = winograd_conv2d(levels, weight, bias)
+        elif fast_path_enabled() and self._trains_large_depthwise(levels[0]):
+            outputs = [depthwise_conv2d(x, weight, bias, self.stride, self.padding) for x in levels]
         else:
             outputs = [self._conv_forward(x, weight, bias) for x in levels]
         return outputs if norm is None else [norm(x) for x in outputs]
+
+    def _trains_large_depthwise(self, x: Tensor) -> bool:
+        return (
+            self.groups == self.in_channels == self.out_channels
+            and self.kernel_size[1] > 3
+            and (self.dilation, self.padding_mode) == ((1, 1), "zeros")
+            and not isinstance(self.padding, str)
+            and x.device.type == "cpu"
+            and torch.is_grad_enabled()
+        )
 
     def _winograd_pays(self, x: Tensor, pixels: int) -> bool:
         geometry = (

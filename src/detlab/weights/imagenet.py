@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import huggingface_hub
@@ -23,8 +24,7 @@ def fetch_imagenet_weights(source: str) -> Path:
 
 
 def _from_hub(network: str) -> Path:
-    facts = timm.models.get_pretrained_cfg(network)
-    assert facts and facts.hf_hub_id, "backbones ask only for weights that are published"
+    facts: Any = timm.models.get_pretrained_cfg(network)
     repository, file = facts.hf_hub_id, facts.hf_hub_filename or WEIGHTS_FILE
     # Asking the hub about a file that we have would stall every run on a machine with no network.
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, file), str):

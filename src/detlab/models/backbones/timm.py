@@ -12,7 +12,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import LayerNorm2d
+from timm.layers import Conv2dSame, LayerNorm2d, pad_same
 from timm.models.efficientnet import EfficientNetFeatures
 from timm.models.mobilenetv3 import MobileNetV3Features
 from timm.models.swin_transformer import SwinTransformerBlock
@@ -66,9 +66,7 @@ def _classifier(name: str) -> Classifier:
             )
         if isinstance(network, EfficientNetFeatures | MobileNetV3Features):  # these would run every block
             network.blocks = network.blocks[: stages[depth - 1]["stage"]]
-        for layer in network.modules():
-            if type(layer) is SwinTransformerBlock:
-                layer.__class__ = PaddedSwinBlock
+        _replace_layers(network)
         strides = [stage["reduction"] for stage in stages[:depth]]
         channels_last = getattr(network, "output_fmt", None) == "NHWC"
         return for_any_size(network, strides, channels_last, facts["input_size"][1:])
@@ -76,6 +74,26 @@ def _classifier(name: str) -> Classifier:
     levels = [Level(nominal_stride(stage["reduction"]), stage["num_chs"]) for stage in stages]
     published = name if facts.get("hf_hub_id") else None
     return Classifier(name, levels, facts["mean"], facts["std"], published, build)
+
+
+class SamePadding(nn.Module):
+    """TensorFlow's padding, which for a strided convolution depends on the size of its input."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.geometry: Any = (conv.kernel_size, conv.stride, conv.dilation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return pad_same(x, *self.geometry)
+
+
+def _replace_layers(network: nn.Module) -> None:
+    for name, layer in list(network.named_modules()):
+        if type(layer) is SwinTransformerBlock:
+            layer.__class__ = PaddedSwinBlock
+        elif type(layer) is Conv2dSame:  # a plain convolution can take the fast paths, DCN and SAC
+            network.set_submodule(name, nn.Sequential(SamePadding(layer), layer))
+            layer.__class__ = nn.Conv2d
 
 
 def _outline(name: str) -> tuple[Any, dict[str, Any]]:
