@@ -27,7 +27,9 @@ PUBLISHED = {
 
 def recipe(name, *overrides):
     printed = command("train", f"experiment={name}", *overrides, "--cfg=job", "--resolve")
-    return TrainConfig.parse(yaml.safe_load(printed) | {"choices": {}})
+    values = yaml.safe_load(printed)
+    values["model"].pop("hints", None)
+    return TrainConfig.parse(values | {"choices": {}})
 
 
 @pytest.mark.parametrize("name", options("experiment"))

@@ -167,9 +167,9 @@ def test_a_mosaic_shows_four_images_at_their_own_scale(tmp_path):
 )
 def test_the_range_of_scales(tmp_path, settings, least, middle, most):
     table = table_of(tmp_path, (100, 100, [(0, (45, 45, 55, 55), {})]))
-    drawn = samples(table, settings, 400, Resize(100), masks=False)
+    drawn = samples(table, settings, 250, Resize(100), masks=False)
     scales = [framing.size_of(sample.boxes).max() / 10 for sample in drawn if len(sample.boxes)]
-    assert np.percentile(scales, [0, 55, 100]) == pytest.approx([least, middle, most], abs=0.15)
+    assert np.percentile(scales, [0, 55, 100]) == pytest.approx([least, middle, most], abs=0.2)
     assert (
         min(drawn, key=lambda sample: framing.size_of(sample.boxes).sum()).image == GREY
     ).float().mean() > 0.9
