@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from detlab.ops.deformable import DeformableConv2d
 from detlab.ops.switchable import SwitchableAtrousConv2d
@@ -68,3 +69,10 @@ def test_sac_standardises_its_weights():
     before = layer(x)
     layer.weight.data.mul_(3).add_(2)
     assert_close(layer(x), before, tolerance=1e-3)
+
+
+def test_a_deformable_layers_work_is_counted():
+    layer = DeformableConv2d(nn.Conv2d(4, 6, 3, padding=1), dcn="v1")
+    with torch.inference_mode(), FlopCounterMode(display=False) as counter:
+        layer(torch.zeros(1, 4, 5, 5))
+    assert counter.get_total_flops() == 2 * 25 * 9 * 4 * (6 + 18)

@@ -4,15 +4,23 @@ v2's mask is twice the sigmoid, where the paper's is the sigmoid itself. It then
 that pretrained layers under frozen norms begin unchanged.
 """
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import register_flop_formula
 from torchvision.ops import deform_conv2d
 
 from detlab.ops.convolution import Conv2d
 
 Deformation = Literal["none", "v1", "v2"]
+
+
+@register_flop_formula(torch.ops.torchvision.deform_conv2d)
+def _flops(_: torch.Size, weight: torch.Size, *args: Any, out_shape: torch.Size, **kwargs: Any) -> int:
+    """Those of a plain convolution. Without this, a run's report would count none."""
+    return 2 * math.prod(out_shape) * math.prod(weight[1:])
 
 
 def zeroed(layer: Conv2d) -> Conv2d:
@@ -29,15 +37,16 @@ class Sampling(nn.Module):
         self.stride, self.groups = conv.stride, conv.groups
         self.taps = conv.kernel_size[0] * conv.kernel_size[1]
         self.dilation = tuple(rate * step for step in conv.dilation)
-        axes = zip(conv.padding, conv.dilation, conv.kernel_size, strict=True)
-        self.padding = tuple(int(pad) + (rate - 1) * step * (size // 2) for pad, step, size in axes)
+        axes = zip(map(int, conv.padding), conv.dilation, conv.kernel_size, strict=True)
+        self.padding = tuple(pad + (rate - 1) * step * (size // 2) for pad, step, size in axes)
         self.modulated = dcn == "v2"
         self.offsets = None
         if dcn != "none":
             geometry = (conv.kernel_size, conv.stride, conv.padding, conv.dilation)
             self.offsets = zeroed(Conv2d(conv.in_channels, (2 + self.modulated) * self.taps, *geometry))
 
-    def forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    # Not `forward`: torch's FLOP counter fails on a module that is called with a parameter in inference mode.
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         if self.offsets is None:
             return nn.functional.conv2d(
                 x, weight, bias, self.stride, self.padding, self.dilation, self.groups
@@ -64,4 +73,4 @@ class DeformableConv2d(nn.Module):
         self.norm = norm or nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.sampling(x, self.weight, self.bias))
+        return self.norm(self.sampling.convolve(x, self.weight, self.bias))

@@ -37,16 +37,16 @@ class SwitchableAtrousConv2d(nn.Module):
         nn.init.ones_(self.switch.bias)
         self.stride = conv.stride
         # A convolution that pads by less than its reach drops the outermost cells, and so must its switch.
-        axes = zip(conv.padding, conv.dilation, conv.kernel_size, strict=True)
-        self.margin = [int(pad) - step * (size // 2) for pad, step, size in axes]
+        axes = zip(map(int, conv.padding), conv.dilation, conv.kernel_size, strict=True)
+        self.margin = [pad - step * (size // 2) for pad, step, size in axes]
         self.norm = norm or nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.context_before(x.mean((2, 3), keepdim=True))
         mean, std = _moments(self.weight)
         weight = (self.weight - mean) / std * self.filter_std + self.filter_mean
-        narrow = self.narrow(x, weight, self.bias)
-        wide = self.wide(x, weight + self.weight_change, self.bias)
+        narrow = self.narrow.convolve(x, weight, self.bias)
+        wide = self.wide.convolve(x, weight + self.weight_change, self.bias)
         switch = self._switch(x)
         y = switch * narrow + (1 - switch) * wide
         return self.norm(y + self.context_after(y.mean((2, 3), keepdim=True)))

@@ -93,7 +93,7 @@ def _replace_layers(network: nn.Module) -> None:
             layer.__class__ = PaddedSwinBlock
         elif type(layer) is Conv2dSame:  # a plain convolution can take the fast paths, DCN and SAC
             network.set_submodule(name, nn.Sequential(SamePadding(layer), layer))
-            layer.__class__ = nn.Conv2d
+            layer.__class__ = nn.Conv2d  # type: ignore[assignment]
 
 
 def _outline(name: str) -> tuple[Any, dict[str, Any]]:
