@@ -22,13 +22,6 @@ def architecture(**changes):
     return {kind: part | changes.get(kind, {}) for kind, part in parts.items()}
 
 
-def options(group):
-    """The names that `GROUP=` takes."""
-    from detlab.cli.overrides import CONF
-
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
-
-
 def composed(*overrides):
     """The architecture that these words on the command line give."""
     return copy.deepcopy(_composed(overrides))
@@ -68,3 +61,22 @@ def assert_close(actual, expected, name="", tolerance=1e-4):
     assert actual.shape == expected.shape, name
     error, scale = (actual - expected).abs().max().item(), expected.abs().max().item()
     assert error <= tolerance * scale, f"{name} differs by {error:.3g} at a scale of {scale:.3g}"
+
+
+def grid_of(boxes, stride=8):
+    """One level whose priors are these boxes."""
+    from detlab.models.dense.priors import Grid, Layout
+    from detlab.ops.boxes import centres_and_sizes
+
+    centres, sizes = centres_and_sizes(torch.as_tensor(boxes, dtype=torch.float32))
+    levels = torch.zeros(len(sizes), dtype=torch.int64)
+    return Grid(centres, sizes, torch.full_like(sizes, stride), levels, (Layout(1, len(sizes), 1),))
+
+
+def assert_learns_everywhere(detector, losses):
+    """After the backward pass of `losses`, no trainable parameter is without a finite gradient."""
+    assert all(loss.isfinite() and loss.dtype == torch.float32 for loss in losses.values())
+    for name, parameter in detector.named_parameters():
+        if parameter.requires_grad:
+            assert parameter.grad is not None, name
+            assert parameter.grad.isfinite().all(), name

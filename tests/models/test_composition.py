@@ -3,7 +3,8 @@ import torch
 from torch import nn
 
 from detlab.errors import DetlabError
-from detlab.models.parts import BUILT_IN, build_detector
+from detlab.models.layers import BatchNorm
+from detlab.models.parts import build_detector
 from detlab.ops.convolution import FrozenNorm
 from detlab.ops.fast_path import fast_path
 from tests.device_waits import count_device_waits
@@ -20,46 +21,10 @@ def small(model=None, backbone=None, **changes):
     )
 
 
-def assert_learns_everywhere(detector, batch):
-    losses = detector.loss(batch)
-    sum(losses.values()).backward()
-    assert all(loss.isfinite() and loss.dtype == torch.float32 for loss in losses.values())
-    for name, parameter in detector.named_parameters():
-        assert not parameter.requires_grad or parameter.grad.isfinite().all(), name
-
-
-@pytest.mark.parametrize("neck", BUILT_IN["neck"])
-@pytest.mark.parametrize("network", ["resnet18", "mobilenetv3_large_100"])
-@pytest.mark.parametrize("levels", [(3, 7), (2, 4), (6, 7), (4, 4)])
-def test_every_neck_returns_the_models_levels(neck, network, levels):
-    detector = small(
-        {"min_level": levels[0], "max_level": levels[1]}, {"network": network}, neck={"name": neck}
-    )
-    batch = make_batch([(70, 96), (64, 64)], OBJECTS)
-    shapes = [tuple(x.shape[1:]) for x in detector.neck(detector.backbone(batch.images, batch.sizes))]
-    assert shapes == [
-        (16, -(-96 // 2**level), -(-96 // 2**level)) for level in range(levels[0], levels[1] + 1)
-    ]
-    assert_learns_everywhere(detector, batch)
-
-
-@pytest.mark.parametrize("box_loss", BUILT_IN["box_loss"])
-@pytest.mark.parametrize("objects", [OBJECTS, [[], []]], ids=["objects", "empty"])
-@pytest.mark.parametrize("half", [False, True])
-def test_losses_and_gradients_are_finite(box_loss, objects, half):
-    with torch.autocast("cpu", torch.bfloat16, enabled=half):
-        assert_learns_everywhere(small(box_loss={"name": box_loss}), make_batch([(64, 64)] * 2, objects))
-
-
-@pytest.mark.parametrize("box_loss", BUILT_IN["box_loss"])
-def test_a_step_never_waits_for_the_device(box_loss):
-    detector, batch = small(box_loss={"name": box_loss}), make_batch([(64, 64)] * 2, OBJECTS)
+def test_the_count_of_device_waits_is_not_blind():
     with count_device_waits() as waits:
-        sum(detector.loss(batch).values()).backward()
-    assert waits == []
-    with count_device_waits() as waits:
-        detector.predict(batch)
-    assert waits, "selecting detections must wait, so the count is blind"
+        small().predict(make_batch([(64, 64)] * 2, OBJECTS))
+    assert waits
 
 
 def test_an_images_loss_does_not_depend_on_its_batch_mates():
@@ -88,7 +53,7 @@ def test_frozen_stages_count_the_stem_and_keep_their_statistics(stages, frozen):
 
 @pytest.mark.parametrize(
     ("norm", "kind"),
-    [("batch", nn.BatchNorm2d), ("sync", nn.BatchNorm2d), ("frozen", FrozenNorm), ("group", nn.GroupNorm)],
+    [("batch", BatchNorm), ("sync", BatchNorm), ("frozen", FrozenNorm), ("group", nn.GroupNorm)],
 )
 def test_the_norm_setting_reaches_every_layer(norm, kind):
     backbone = small(backbone={"network": "mobilenetv3_large_100", "norm": norm}).backbone
@@ -128,7 +93,7 @@ def test_pixels_are_normalised_once_and_padding_is_zero():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"neck": {"name": "fnp"}}, "no neck named 'fnp'; did you mean 'fpn'"),
+        ({"neck": {"name": "bifnp"}}, "no neck named 'bifnp'; did you mean 'bifpn'"),
         (
             {"neck": {"name": "none", "extra_levels_from": "neck"}},
             "'neck.extra_levels_from' is not a setting",

@@ -5,6 +5,7 @@ from itertools import chain
 import torch
 from torch import Tensor, nn
 
+from detlab.models.backbones.base import Backbone
 from detlab.training.schedule import Schedule
 
 HE_FILTER_NORM = 2**0.5
@@ -13,14 +14,16 @@ HE_FILTER_NORM = 2**0.5
 def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     """Each group's `full_lr` is its rate before warm-up and decay."""
     grouped: dict[tuple[bool, bool], list[Tensor]] = {}
-    for name, parameter in detector.named_parameters():
+    backbones = [module for module in detector.modules() if isinstance(module, Backbone)]
+    in_backbones = {parameter for backbone in backbones for parameter in backbone.parameters()}
+    for parameter in detector.parameters():
         if parameter.requires_grad:
-            grouped.setdefault((name.startswith("backbone."), parameter.ndim > 1), []).append(parameter)
+            grouped.setdefault((parameter in in_backbones, parameter.ndim > 1), []).append(parameter)
     groups = []
     for (in_backbone, are_weights), parameters in grouped.items():
         factor = schedule.backbone_lr_factor if in_backbone else 1.0
         if factor == "auto":
-            factor = _relative_scale(parameters) if are_weights else 1.0
+            factor = _relative_scale(parameters) if are_weights and backbones[0].pretrained else 1.0
         decay = schedule.weight_decay if are_weights or schedule.decays_biases else 0.0
         lr = schedule.lr * factor
         groups.append({"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay})

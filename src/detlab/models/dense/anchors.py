@@ -58,8 +58,18 @@ def clustered(object_sizes: Tensor, count: int) -> Tensor:
     """Redmon and Farhadi, "YOLO9000", 2017: k-means at the distance 1 - IoU. [count, 2], smallest area first."""
     sizes = object_sizes.float()[object_sizes.prod(1).argsort(stable=True)]
     sizes = sizes[:: 1 + len(sizes) // MOST_CLUSTERED]
-    # Starting from evenly spaced ranks of area needs no seed, so runs that differ in theirs share their anchors.
-    means = sizes[((torch.arange(count) + 0.5) * len(sizes) / count).long()]
+    # Neither start needs a seed, so runs that differ in theirs share their anchors. The second finds rare sizes.
+    log_areas = sizes.prod(1).log()
+    by_rank = ((torch.arange(count) + 0.5) * len(sizes) / count).long()
+    by_area = torch.searchsorted(log_areas, torch.linspace(*log_areas.quantile(torch.tensor([0.02, 0.98])), count))
+    means = max(
+        (_settled(sizes, sizes[start.clamp(max=len(sizes) - 1)]) for start in (by_rank, by_area)),
+        key=lambda means: float(shape_iou(sizes[:, None], means).amax(1).mean()),
+    )
+    return means[means.prod(1).argsort(stable=True)]
+
+
+def _settled(sizes: Tensor, means: Tensor) -> Tensor:
     for _ in range(100):
         nearest = shape_iou(sizes[:, None], means).argmax(1)
         before, means = (
@@ -68,4 +78,4 @@ def clustered(object_sizes: Tensor, count: int) -> Tensor:
         )
         if torch.equal(before, means):
             break
-    return means[means.prod(1).argsort(stable=True)]
+    return means

@@ -1,6 +1,5 @@
 """With torchvision's weights, our RetinaNet is torchvision's: outputs, losses, gradients and detections."""
 
-import re
 from collections import defaultdict
 
 import pytest
@@ -16,27 +15,10 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from detlab.models.parts import build_detector
 from detlab.ops.fast_path import fast_path
 from tests.helpers import architecture, assert_close, make_batch
+from tests.models.references import RESNET_FPN, as_torchvision_inputs, assert_same_detections, renamed
 
 CLASSES = 5
-RENAMES = [
-    (r"backbone\.body", "backbone.network"),
-    (r"bn(\d)", r"conv\1.norm"),
-    (r"downsample\.1", "downsample.0.norm"),
-    (r"backbone\.fpn\.inner_blocks\.(\d)\.0", r"neck.laterals.\1"),
-    (r"backbone\.fpn\.layer_blocks\.(\d)\.0", r"neck.outputs.\1"),
-    (r"backbone\.fpn\.extra_blocks\.p6", "neck.adapter.extras.0"),
-    (r"backbone\.fpn\.extra_blocks\.p7", "neck.adapter.extras.1"),
-    (r"classification_head", "classes"),
-    (r"regression_head", "boxes"),
-    (r"\.conv\.(\d)\.0", r".hidden.\1"),
-    (r"cls_logits|bbox_reg", "output"),
-]
-
-
-def our_name(name):
-    for pattern, replacement in RENAMES:
-        name = re.sub(pattern, replacement, name)
-    return name
+RENAMES = [*RESNET_FPN, (r"\.conv\.(\d)\.0", r".hidden.\1")]
 
 
 class SameSideOfZero(TorchFunctionMode):
@@ -95,9 +77,7 @@ def reference(batch):
             value.mul_(2)
 
     model.head.classification_head.cls_logits.bias.data += 1.5  # so that some scores pass the threshold
-    images = [image[:, :h, :w] / 255 for image, (h, w) in zip(batch.images, batch.sizes, strict=True)]
-    t = batch.targets
-    targets = [{"boxes": b[v], "labels": c[v]} for b, c, v in zip(t.boxes, t.labels, t.valid, strict=True)]
+    images, targets = as_torchvision_inputs(batch)
     outputs = {}
     model.head.register_forward_hook(lambda _module, _inputs, result: outputs.update(result))
     with SameSideOfZero() as relus:
@@ -108,6 +88,7 @@ def reference(batch):
     return model, outputs, losses, detections, relus.gates
 
 
+@pytest.mark.usefixtures("eager_winograd")
 @pytest.mark.parametrize("fast", [True, False])
 def test_retinanet_equals_torchvisions(reference, batch, fast):
     model, outputs, losses, detections, gates = reference
@@ -120,7 +101,9 @@ def test_retinanet_equals_torchvisions(reference, batch, fast):
         ),
         CLASSES,
     )
-    report = ours.load_state_dict({our_name(k): v for k, v in model.state_dict().items()}, strict=False)
+    report = ours.load_state_dict(
+        {renamed(k, RENAMES): v for k, v in model.state_dict().items()}, strict=False
+    )
     assert (report.missing_keys, report.unexpected_keys) == (
         ["backbone.mean", "backbone.std", "priors.shapes"],
         [],
@@ -137,18 +120,10 @@ def test_retinanet_equals_torchvisions(reference, batch, fast):
     assert_close(our_losses["class"], losses["classification"])
     assert_close(our_losses["box"], losses["bbox_regression"])
 
-    gradients = {our_name(name): p.grad for name, p in model.named_parameters() if p.requires_grad}
+    gradients = {renamed(name, RENAMES): p.grad for name, p in model.named_parameters() if p.requires_grad}
     our_gradients = {name: p.grad for name, p in ours.named_parameters() if p.requires_grad}
     assert our_gradients.keys() == gradients.keys()
     for name, gradient in gradients.items():
         assert_close(our_gradients[name], gradient, name)
 
-    for found, expected in zip(our_detections, detections, strict=True):
-        assert len(expected["scores"]) > 10
-        # Scores that agree to rounding may come in either order.
-        rows = [torch.cat([d["boxes"], d["labels"][:, None]], 1).double() for d in (expected, vars(found))]
-        order = torch.cdist(*rows).argmin(1)
-        assert sorted(order.tolist()) == list(range(len(found.scores)))
-        assert found.labels[order].tolist() == expected["labels"].tolist()
-        assert_close(found.scores[order], expected["scores"])
-        assert_close(found.boxes[order], expected["boxes"])
+    assert_same_detections(our_detections, detections)

@@ -1,0 +1,46 @@
+"""Comparing our detectors with torchvision's."""
+
+import re
+
+import torch
+
+from tests.helpers import assert_close
+
+RESNET_FPN = [
+    (r"backbone\.body", "backbone.network"),
+    (r"bn(\d)", r"conv\1.norm"),
+    (r"downsample\.1", "downsample.0.norm"),
+    (r"backbone\.fpn\.inner_blocks\.(\d)\.0", r"neck.laterals.\1"),
+    (r"backbone\.fpn\.layer_blocks\.(\d)\.0", r"neck.outputs.\1"),
+    (r"backbone\.fpn\.extra_blocks\.p6", "neck.adapter.extras.0"),
+    (r"backbone\.fpn\.extra_blocks\.p7", "neck.adapter.extras.1"),
+    (r"classification_head", "classes"),
+    (r"regression_head", "boxes"),
+    (r"cls_logits|bbox_reg", "output"),
+]
+
+
+def renamed(name, renames):
+    for pattern, replacement in renames:
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def as_torchvision_inputs(batch, first_label=0):
+    images = [image[:, :h, :w] / 255 for image, (h, w) in zip(batch.images, batch.sizes, strict=True)]
+    t = batch.targets
+    objects = zip(t.boxes, t.labels + first_label, t.valid, strict=True)
+    return images, [{"boxes": boxes[valid], "labels": labels[valid]} for boxes, labels, valid in objects]
+
+
+def assert_same_detections(our_detections, detections):
+    for found, expected in zip(our_detections, detections, strict=True):
+        assert len(expected["scores"]) > 10
+        assert len(found.scores) == len(expected["scores"])
+        # Scores that agree to rounding may come in either order.
+        rows = [torch.cat([d["boxes"], d["labels"][:, None]], 1).double() for d in (expected, vars(found))]
+        order = torch.cdist(*rows).argmin(1)
+        assert sorted(order.tolist()) == list(range(len(found.scores)))
+        assert found.labels[order].tolist() == expected["labels"].tolist()
+        assert_close(found.scores[order], expected["scores"])
+        assert_close(found.boxes[order], expected["boxes"])
