@@ -13,3 +13,5 @@ data:
 backbone:
   frozen_stages: 0
   norm: sync
+model:
+  anchors: fixed

@@ -38,7 +38,9 @@ def assert_same_detections(our_detections, detections):
         assert len(expected["scores"]) > 10
         assert len(found.scores) == len(expected["scores"])
         # Scores that agree to rounding may come in either order.
-        rows = [torch.cat([d["boxes"], d["labels"][:, None]], 1).double() for d in (expected, vars(found))]
+        rows = [
+            torch.column_stack([d["boxes"], d["labels"], 100 * d["scores"]]).double() for d in (expected, vars(found))
+        ]
         order = torch.cdist(*rows).argmin(1)
         assert sorted(order.tolist()) == list(range(len(found.scores)))
         assert found.labels[order].tolist() == expected["labels"].tolist()

@@ -18,7 +18,7 @@ class DataSettings(Source):
     size: Pixels | tuple[Pixels, Pixels] = 512  # a range trains at many scales and validates at the largest
     resize: ResizeMode = "longest"
     max_size: Pixels | None = None
-    batch_size: PositiveInt = 8  # of one optimiser step, over all devices
+    batch_size: PositiveInt = 4  # of one optimiser step, over all devices
     workers: NonNegativeInt | Literal["auto"] = "auto"  # for each device
     repeat_threshold: Annotated[float, Field(ge=0, le=1)] = 0.0
     epochs: PositiveInt | None = None  # what `schedule.epochs=auto` means for this dataset

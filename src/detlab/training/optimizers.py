@@ -29,7 +29,7 @@ def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Opti
         groups.append({"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay})
     if schedule.optimizer != "sgd":
         adam = torch.optim.AdamW if schedule.optimizer == "adamw" else torch.optim.Adam
-        return adam(groups, betas=(schedule.momentum, 0.999), fused=True)
+        return adam(groups, betas=(schedule.momentum, schedule.beta2), fused=True)
     optimizer = torch.optim.SGD(groups, momentum=schedule.momentum, nesterov=schedule.nesterov, fused=True)
     if schedule.momentum:
         # The fused kernel fills these at its first step, and leaves them uninitialised if that step is skipped.

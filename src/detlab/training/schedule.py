@@ -6,9 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from detlab.errors import DetlabError
-from detlab.settings import Settings
-
-Share = Annotated[float, Field(ge=0, le=1)]
+from detlab.settings import Settings, Share
 
 
 class Schedule(Settings):
@@ -16,6 +14,7 @@ class Schedule(Settings):
     lr: PositiveFloat = 3e-4
     backbone_lr_factor: NonNegativeFloat | Literal["auto"] = 1.0
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9  # AdamW's first beta
+    beta2: Annotated[float, Field(ge=0, lt=1)] = 0.999  # Adam's memory of the gradients' size
     weight_decay: NonNegativeFloat = 1e-4
     max_gradient_norm: PositiveFloat | None = None
     epochs: PositiveInt | Literal["auto"] = "auto"

@@ -61,9 +61,10 @@ def clustered(object_sizes: Tensor, count: int) -> Tensor:
     # Neither start needs a seed, so runs that differ in theirs share their anchors. The second finds rare sizes.
     log_areas = sizes.prod(1).log()
     by_rank = ((torch.arange(count) + 0.5) * len(sizes) / count).long()
-    by_area = torch.searchsorted(log_areas, torch.linspace(*log_areas.quantile(torch.tensor([0.02, 0.98])), count))
+    low, high = log_areas.quantile(torch.tensor([0.02, 0.98]))
+    by_area = (torch.linspace(low, high, count)[:, None] - log_areas).abs().argmin(1)
     means = max(
-        (_settled(sizes, sizes[start.clamp(max=len(sizes) - 1)]) for start in (by_rank, by_area)),
+        (_settled(sizes, sizes[start]) for start in (by_rank, by_area)),
         key=lambda means: float(shape_iou(sizes[:, None], means).amax(1).mean()),
     )
     return means[means.prod(1).argsort(stable=True)]
