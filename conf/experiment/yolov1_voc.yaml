@@ -14,6 +14,7 @@ data:
   resize: stretch
   batch_size: 64
 model:
+  level: 5
   width: 1024
   convolutions: [1024, 1024, 1024, 1024]
   hidden: [4096]

@@ -15,6 +15,7 @@ model:
   name: yolov1
   grid: 7
   boxes_per_cell: 2
+  level: 4  # stride 16; the paper's is 5
   width: 256
   convolutions: [256, 256, 64]
   halving: pooling

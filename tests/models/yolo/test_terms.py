@@ -62,7 +62,7 @@ def test_yolov1_resamples_each_image_without_its_padding(shape):
 
 
 def test_yolov1s_layers_start_cell_by_cell_but_connect_all():
-    layer, x = CellwiseLinear(4, 3, 2, 1.0), torch.zeros(4, 3)
+    layer, x = CellwiseLinear(4, torch.ones(2, 3)), torch.zeros(4, 3)
     x[0] = x[2] = torch.tensor([1.0, 2, 3])
     y = layer(x.flatten()).view(4, 2)
     assert_close(y[0], y[2])

@@ -43,11 +43,10 @@ class CellwiseLinear(nn.Linear):
     of these join two different cells, so the input is scaled down and the first weights up, to slow their drift.
     """
 
-    def __init__(self, cells: int, in_per_cell: int, out_per_cell: int, deviation: float) -> None:
-        """`deviation` is that of an output, for inputs of unit size."""
-        super().__init__(cells * in_per_cell, cells * out_per_cell)
+    def __init__(self, cells: int, block: Tensor) -> None:
+        """`block` [outputs, inputs] is the map that each cell starts with."""
+        super().__init__(cells * block.shape[1], cells * block.shape[0])
         self.input_scale = 1 / cells
-        block = torch.randn(out_per_cell, in_per_cell) * deviation / in_per_cell**0.5
         self.weight = nn.Parameter(torch.kron(torch.eye(cells), block / self.input_scale))
         nn.init.zeros_(self.bias)
 
@@ -80,8 +79,11 @@ class ConnectedHead(nn.Module):
         bias, width = torch.cat([cell_as_box.repeat(boxes), class_bias]), channels[-1]
         layers: list[nn.Linear]
         if hidden == "auto":
-            layers = [CellwiseLinear(self.cells, width, width, 2**0.5)]
-            self.output: nn.Linear = CellwiseLinear(self.cells, width, len(bias), 0.2)
+            layers = [CellwiseLinear(self.cells, torch.eye(width))]
+            # Each output starts with a spread like its target's. That of a size's root is far the smallest.
+            spreads = torch.tensor([0.15, 0.15, 0.03, 0.03, 0.15] * boxes + [0.2] * len(class_bias))
+            block = torch.randn(len(bias), width) * spreads[:, None] / width**0.5
+            self.output: nn.Linear = CellwiseLinear(self.cells, block)
         else:
             layers = [nn.Linear(*sizes) for sizes in pairwise([self.cells * width, *hidden])]
             self.output = nn.Linear(hidden[-1], self.cells * len(bias))

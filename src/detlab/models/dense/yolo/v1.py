@@ -2,9 +2,9 @@
 
 The S x S grid covers each image, whatever its shape and its batch's padding, so boxes are learned in a square frame
 and stretched back. The head holds the layers that the paper adds for detection. By default it is far narrower than
-the paper's, and starts cell by cell, since a few hundred images can't teach each cell its own weights;
-`experiment=yolov1_voc` has the paper's. The convolutions have batch norms, which add 13,184 parameters to the
-paper's 271,703,550.
+the paper's, and starts cell by cell, since a few hundred images can't teach each cell its own weights. It also reads
+stride 16, since below 448 px stride 32 has fewer cells than the 14 x 14 that it works on. `experiment=yolov1_voc` has
+the paper's head. The convolutions have batch norms, which add 13,184 parameters to the paper's 271,703,550.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from detlab.models.dense.detector import DenseOutputs, Match
+from detlab.models.dense.levels import LevelNumber
 from detlab.models.dense.priors import Grid, Priors
 from detlab.models.dense.yolo.base import YOLO, raw_objectness
 from detlab.models.dense.yolo.coders import RootCoder
@@ -24,7 +25,6 @@ from detlab.models.parts import Parts
 from detlab.settings import Share
 from detlab.structures import Batch, Detections, Targets
 
-STRIDE = 32  # of the level that the head reads
 CELL = 64  # a cell's side in the frame, which with 7 cells is the paper's input
 NO_OBJECT_WEIGHT = 0.5
 
@@ -40,7 +40,7 @@ class YOLOv1(YOLO):
     def forward(self, batch: Batch) -> DenseOutputs:
         (level,) = self.neck.extract(self.backbone, batch.images, batch.sizes)
         frame = int(self.coder.image_side)
-        level = resample_images(level, batch.sizes / STRIDE, frame // STRIDE)
+        level = resample_images(level, batch.sizes / self.neck.levels[0].stride, 2 * frame // CELL)
         logits, offsets, confidence = self.head([level])
         grid = self.priors([level[..., ::2, ::2]], (frame, frame))
         in_frame = FrameGrid(**vars(grid), sizes_of_images=batch.sizes)
@@ -74,6 +74,7 @@ def yolov1(
     *,
     grid: PositiveInt = 7,
     boxes_per_cell: PositiveInt = 2,
+    level: LevelNumber = 4,
     width: PositiveInt = 256,
     convolutions: Annotated[Sequence[PositiveInt], Field(min_length=2)] = (256, 256, 256, 64),
     halving: Halving = "convolution",
@@ -82,8 +83,8 @@ def yolov1(
     box_weight: NonNegativeFloat = 5.0,
     score_threshold: Share = 0.005,
 ) -> YOLOv1:
-    """`width` is the neck's. `hidden=auto` is one layer as wide as its input, started cell by cell."""
-    backbone, neck = parts.features([STRIDE], width)
+    """`level` and `width` are the neck's. `hidden=auto` is one layer as wide as its input, started cell by cell."""
+    backbone, neck = parts.features([2**level], width)
     class_loss = parts.class_loss(background=False)
     head = ConnectedHead(
         [width, *convolutions], halving, hidden, dropout, grid, boxes_per_cell, class_loss.initial_bias()
