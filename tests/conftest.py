@@ -11,6 +11,13 @@ settings.register_profile("detlab", derandomize=True, deadline=None, max_example
 settings.load_profile("detlab")
 
 
+@pytest.fixture
+def eager_winograd(monkeypatch):
+    """Winograd's convolution at the small sizes of a test, whatever this processor would choose."""
+    monkeypatch.setattr("detlab.ops.convolution.WINOGRAD_MIN_WIDTH", 60)
+    monkeypatch.setattr("detlab.ops.convolution.WINOGRAD_MIN_PIXELS", 320)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder of real datasets that DETLAB_TEST_DATA names."""

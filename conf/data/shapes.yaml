@@ -3,4 +3,4 @@ format: shapes
 train_images: 800
 val_images: 200
 size: 128
-epochs: 4
+epochs: 2

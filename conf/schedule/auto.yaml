@@ -1,7 +1,7 @@
 # AdamW with warm-up, length and weight averaging sized to the dataset.
 optimizer: adamw
 lr: 3.0e-4
-backbone_lr_factor: 1.0
+backbone_lr_factor: auto  # follows the size of the backbone's weights
 momentum: 0.9
 weight_decay: 0.05
 max_gradient_norm: 10

@@ -108,6 +108,7 @@ def reference(batch):
     return model, outputs, losses, detections, relus.gates
 
 
+@pytest.mark.usefixtures("eager_winograd")
 @pytest.mark.parametrize("fast", [True, False])
 def test_retinanet_equals_torchvisions(reference, batch, fast):
     model, outputs, losses, detections, gates = reference

@@ -64,6 +64,7 @@ def test_tables_made_during_inference_serve_training():
     compare_with_direct([(1, 13, 14)])
 
 
+@pytest.mark.usefixtures("eager_winograd")
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize(("side", "stride"), [(32, 1), (32, 2), (4, 1)])
 def test_a_layer_equals_convolution_then_frozen_norm(fast, side, stride):

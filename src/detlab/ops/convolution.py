@@ -7,7 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from detlab.ops.fast_path import fast_path_enabled
-from detlab.ops.winograd import winograd_conv2d
+from detlab.ops.winograd import PRODUCTS_AS_CONVOLUTION, winograd_conv2d
+
+# With few channels the tiles' transforms cost more than they save; with few pixels, the kernel's. AVX-512 speeds
+# the products but not the transforms, so there Winograd needs more of both.
+WINOGRAD_MIN_WIDTH, WINOGRAD_MIN_PIXELS = (120, 4000) if PRODUCTS_AS_CONVOLUTION else (60, 320)
 
 
 class FrozenNorm(nn.Module):
@@ -83,7 +87,6 @@ class Conv2d(nn.Conv2d):
             and x.device.type == "cpu"
             and x.dtype == torch.float32
             and not torch.is_autocast_enabled("cpu")
-            # With few channels the tiles' transforms cost more than they save; with few pixels, the kernel's.
-            and self.in_channels * self.out_channels >= 30 * (self.in_channels + self.out_channels)
-            and pixels >= 320
+            and 2 / (1 / self.in_channels + 1 / self.out_channels) >= WINOGRAD_MIN_WIDTH
+            and pixels >= WINOGRAD_MIN_PIXELS
         )

@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn.grad import conv2d_weight
 
 # MKL leaves AVX-512 unused on AMD processors, while oneDNN, behind conv2d, uses it on all.
 PRODUCTS_AS_CONVOLUTION = torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -100,28 +99,13 @@ def _transform(matrix: Tensor, tiles: Tensor, out: Tensor | None = None) -> Tens
     return torch.bmm(matrix.expand(len(tiles), -1, -1), tiles, out=out)
 
 
-def _as_grouped_input(tiles: Tensor) -> Tensor:
-    return tiles.reshape(1, len(tiles), 1, -1).permute(0, 3, 1, 2)
-
-
 def _multiply(tiles: Tensor, kernels: Tensor) -> Tensor:
     """[T, 36, C] with [36, K, C] -> [T, 36, K]."""
     if PRODUCTS_AS_CONVOLUTION:
-        products = F.conv2d(_as_grouped_input(tiles), kernels.flatten(0, 1)[..., None, None], groups=36)
+        pixels = tiles.reshape(1, len(tiles), 1, -1).permute(0, 3, 1, 2)
+        products = F.conv2d(pixels, kernels.flatten(0, 1)[..., None, None], groups=36)
         return products.permute(0, 2, 3, 1).reshape(len(tiles), 36, -1)
     return torch.bmm(tiles.transpose(0, 1), kernels.mT).transpose(0, 1)
-
-
-def _accumulate_outer(total: Tensor, left: Tensor, right: Tensor, first: bool) -> None:
-    """Sum [T, 36, K] times [T, 36, C] over tiles into [36, K, C]."""
-    if PRODUCTS_AS_CONVOLUTION:
-        shape = (36 * left.shape[2], right.shape[2], 1, 1)
-        part = conv2d_weight(
-            _as_grouped_input(right), shape, _as_grouped_input(left), groups=36
-        )
-        (total.copy_ if first else total.add_)(part.reshape_as(total))
-    else:
-        total.baddbmm_(left.permute(1, 2, 0), right.transpose(0, 1), beta=0 if first else 1)
 
 
 def _prepared(kernels: Tensor) -> Tensor:
@@ -175,7 +159,7 @@ class _Convolution(torch.autograd.Function):
                 _transform(_OUTPUT, _multiply(windows, kernels), out=tiles[chunk])
             if wants_weight:
                 inputs = _transform(_OUTPUT.T, _gather(pixels, tiling.interiors[active[chunk]]))
-                _accumulate_outer(outer, windows, inputs, first=chunk.start == 0)
+                outer.baddbmm_(windows.permute(1, 2, 0), inputs.transpose(0, 1), beta=min(chunk.start, 1))
 
         map_gradients: Sequence[Tensor | None] = [None] * len(maps)
         if wants_maps:

@@ -7,20 +7,24 @@ from torch import Tensor, nn
 
 from detlab.training.schedule import Schedule
 
+HE_FILTER_NORM = 2**0.5
+
 
 def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     """Each group's `full_lr` is its rate before warm-up and decay."""
-    grouped: dict[tuple[float, float], list[Tensor]] = {}
+    grouped: dict[tuple[bool, bool], list[Tensor]] = {}
     for name, parameter in detector.named_parameters():
         if parameter.requires_grad:
-            lr = schedule.lr * (schedule.backbone_lr_factor if name.startswith("backbone.") else 1)
-            # AdamW's decay is far stronger than the SGD recipes', too strong for biases and norms.
-            exempt = schedule.optimizer == "adamw" and parameter.ndim <= 1
-            grouped.setdefault((lr, 0.0 if exempt else schedule.weight_decay), []).append(parameter)
-    groups = [
-        {"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay}
-        for (lr, decay), parameters in grouped.items()
-    ]
+            grouped.setdefault((name.startswith("backbone."), parameter.ndim > 1), []).append(parameter)
+    groups = []
+    for (in_backbone, are_weights), parameters in grouped.items():
+        factor = schedule.backbone_lr_factor if in_backbone else 1.0
+        if factor == "auto":
+            factor = _relative_scale(parameters) if are_weights else 1.0
+        # AdamW's decay is far stronger than the SGD recipes', too strong for biases and norms.
+        decay = schedule.weight_decay if are_weights or schedule.optimizer != "adamw" else 0.0
+        lr = schedule.lr * factor
+        groups.append({"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay})
     if schedule.optimizer == "adamw":
         return torch.optim.AdamW(groups, betas=(schedule.momentum, 0.999), fused=True)
     optimizer = torch.optim.SGD(groups, momentum=schedule.momentum, fused=True)
@@ -29,6 +33,16 @@ def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Opti
         for tensor in chain.from_iterable(grouped.values()):
             optimizer.state[tensor]["momentum_buffer"] = torch.zeros_like(tensor)
     return optimizer
+
+
+def _relative_scale(weights: list[Tensor]) -> float:
+    """How much larger than freshly initialised filters these are.
+
+    Adam moves a weight by about the rate whatever its size, and a norm layer leaves that size free: published
+    ImageNet weights of one network differ eightfold in it.
+    """
+    norms = torch.stack([weight.detach().flatten(1).norm(dim=1).mean() for weight in weights])
+    return min(max(float(norms.median()) / HE_FILTER_NORM, 0.25), 5.0)
 
 
 def guard_step(

@@ -13,7 +13,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Schedule(Settings):
     optimizer: Literal["adamw", "sgd"] = "adamw"
     lr: PositiveFloat = 3e-4
-    backbone_lr_factor: NonNegativeFloat = 1.0
+    backbone_lr_factor: NonNegativeFloat | Literal["auto"] = 1.0
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9  # AdamW's first beta
     weight_decay: NonNegativeFloat = 1e-4
     max_gradient_norm: PositiveFloat | None = None
