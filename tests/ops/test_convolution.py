@@ -78,3 +78,14 @@ def test_a_layer_equals_convolution_then_frozen_norm(fast, side, stride):
     assert_close(actual, expected, tolerance=2e-5)
     assert_close(*(torch.autograd.grad(y.square().sum(), conv.weight)[0] for y in (actual, expected)))
     assert ("_Convolution" in actual.grad_fn.name()) == (fast and (side, stride) == (32, 1))
+
+
+def test_in_bf16_the_taps_that_meet_only_padding_get_no_gradient():
+    conv = Conv2d(32, 32, 3, stride=2, padding=1).to(memory_format=torch.channels_last)
+    for _ in range(4):
+        torch.full_like(conv.weight, 1e4)  # leaves its memory to the gradient
+        with torch.autocast("cpu", torch.bfloat16):
+            output = conv(torch.randn(8, 32, 2, 1).to(memory_format=torch.channels_last))
+        (gradient,) = torch.autograd.grad(output.float().square().sum(), conv.weight)
+        assert gradient[..., 1].any()
+        assert not gradient[..., ::2].any()

@@ -72,6 +72,15 @@ class Conv2d(nn.Conv2d):
             outputs = [self._conv_forward(x, weight, bias) for x in levels]
         return outputs if norm is None else [norm(x) for x in outputs]
 
+    def _conv_forward(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        # In bf16, oneDNN leaves a strided weight's gradient uninitialised at taps that only ever meet padding.
+        if torch.is_autocast_enabled("cpu") and self.stride != (1, 1) and self.padding_mode == "zeros":
+            rows, columns = map(int, self.padding)
+            if x.shape[2] <= rows or x.shape[3] <= columns:
+                x = nn.functional.pad(x, (columns, columns, rows, rows))
+                return nn.functional.conv2d(x, weight, bias, self.stride, 0, self.dilation, self.groups)
+        return super()._conv_forward(x, weight, bias)
+
     def _winograd_pays(self, x: Tensor, pixels: int) -> bool:
         geometry = (
             self.kernel_size,
