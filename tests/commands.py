@@ -20,9 +20,10 @@ def environment(folder: Path, **variables):
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("SLURM_", "WANDB_", "XDG_", "HF_"))
+        if not name.startswith(("SLURM_", "RAY_", "WANDB_", "XDG_", "HF_"))
     }
     offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "HF_HUB_OFFLINE": "1"}
+    offline["RAY_USAGE_STATS_ENABLED"] = "0"
     own = {"HOME": home, "USERPROFILE": home, "CUDA_VISIBLE_DEVICES": ""} | variables
     return inherited | offline | {name: str(value) for name, value in own.items()}
 

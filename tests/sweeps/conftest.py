@@ -4,7 +4,14 @@ import pytest
 
 from detlab.runs import RunFolder
 from tests.commands import detlab
-from tests.sweeps.processes import FOUR_EPOCHS, ONE_THREAD
+from tests.sweeps.processes import FOUR_EPOCHS, ONE_THREAD, release
+
+
+@pytest.fixture(autouse=True)
+def _no_job_stays_paused(tmp_path):
+    """After a failed test, its job would wait for ever."""
+    yield
+    release(tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """What the tests with real processes share."""
 
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,8 @@ ONE_THREAD = {"OMP_NUM_THREADS": 1}
 
 
 def pausing_at(step):
-    return {"PYTHONPATH": Path(__file__).with_name("gate"), "PAUSE_AT_STEP": step} | ONE_THREAD
+    paths = filter(None, [str(Path(__file__).with_name("gate")), os.environ.get("PYTHONPATH")])
+    return {"PYTHONPATH": os.pathsep.join(paths), "PAUSE_AT_STEP": step} | ONE_THREAD
 
 
 def until(condition, process=None):
@@ -26,18 +28,23 @@ def until(condition, process=None):
     while not (value := condition()):
         assert not process or process.poll() is None, process.communicate()[0]
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.05)
     return value
+
+
+def markers(folder):
+    """Unlike rglob, os.walk passes over a folder that a running job removes meanwhile."""
+    return [Path(parent, "paused") for parent, _, names in os.walk(folder) if "paused" in names]
 
 
 def paused(folder, process):
     """Rank 0 of the job below `folder`, once it has reached its step."""
-    marker = until(lambda: next(folder.rglob("paused"), None), process)
+    (marker,) = until(lambda: markers(folder), process)
     return psutil.Process(int(marker.read_text()))
 
 
 def release(folder):
-    for marker in folder.rglob("paused"):
+    for marker in markers(folder):
         marker.unlink()
 
 
@@ -54,7 +61,7 @@ def worker(process, job="", rank=0):
             with suppress(psutil.Error):
                 command = child.cmdline()
                 mine = "detlab.cli.worker" in command and command[-1].endswith(job)
-                if mine and child.environ()["RANK"] == str(rank):
+                if mine and child.environ().get("RANK") == str(rank):
                     return child
         return None
 

@@ -4,8 +4,10 @@ import os
 import re
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from detlab.runs import RunFolder
@@ -38,7 +40,7 @@ def test_submitit_requeues_a_job_at_its_time_limit_and_the_job_goes_on(tmp_path,
     rank = paused(tmp_path, process)
     signal_all([rank, rank.parent()], signal.SIGUSR2)  # SLURM's warning
     assert re.search(r"job +finished", finish(process))
-    assert "Resuming at step 4." in (tmp_path / "s/job/job.log").read_text()
+    assert "Resuming at step 3." in (tmp_path / "s/job/job.log").read_text()
     assert_same_run(RunFolder(tmp_path / "s/job"), straight.runs[1])
 
 
@@ -58,24 +60,29 @@ def test_the_slurm_preset_asks_for_each_jobs_own_devices_and_a_refusal_is_the_jo
     assert sorted(re.findall(r"--gpus-per-node=(\d+)", scripts)) == ["1", "4"]
     for line in ("--nodes=2", "--ntasks-per-node=1", "--partition=gpu", "--signal=USR2@180"):
         assert scripts.count(f"#SBATCH {line}\n") == 2
-    assert len(re.findall(r"trainer.devices-\d failed: .*invalid partition", output)) == 2
+    assert len(re.findall(r"\ntrainer.devices-\d failed: .*invalid partition", output)) == 2
 
 
 def test_a_private_ray_cluster_runs_a_sweep_past_a_killed_job_and_leaves_nothing_running(tmp_path):
     process = start(tmp_path, "train", "-m", *ONE_STEP, "seed=0,1", "hydra/launcher=ray", "hydra.sweep.dir=s")
     first = worker(process)
+    first.suspend()
     everyone, killed = family(process), Path(first.cmdline()[-1]).name
-    listening = {c.laddr.ip for p in everyone for c in p.net_connections() if c.status == "LISTEN"}
-    assert not any("dashboard.py" in word for p in everyone for word in p.cmdline())
+    listening, commands = set(), ""
+    for member in everyone:
+        with suppress(psutil.Error):  # Ray's idle workers come and go
+            listening |= {c.laddr.ip for c in member.net_connections() if c.status == "LISTEN"}
+            commands += " ".join(member.cmdline())
     first.kill()
     output = finish(process, 1)
     assert_all_end(everyone)
+    assert "raylet" in commands
+    assert "dashboard.py" not in commands
+    assert listening
     assert listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert f"{killed} failed: The job's process was killed by SIGKILL" in output
-    assert sorted(job["status"] for job in RunFolder(tmp_path / "s").read_results()["jobs"]) == [
-        "failed",
-        "finished",
-    ]
+    statuses = [job["status"] for job in RunFolder(tmp_path / "s").read_results()["jobs"]]
+    assert sorted(statuses) == ["failed", "finished"]
 
 
 def test_only_training_goes_through_a_launcher():

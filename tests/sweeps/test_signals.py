@@ -71,11 +71,11 @@ def test_two_ranks_survive_a_scheduler_and_the_death_of_their_supervisor(tmp_pat
     assert_all_end(everyone)
     assert_interrupted(run, 5)  # with a validation still to do
 
-    process, everyone = start_paused(tmp_path, 9, "resume=run")
+    process, everyone = start_paused(tmp_path, 8, "resume=run")
     process.kill()
     assert_all_end(everyone)
     finish(process, -signal.SIGKILL)
-    assert_interrupted(run, 9)
+    assert_interrupted(run, 8)
 
     assert "The best checkpoint has" in detlab(tmp_path, "train", "resume=run", **ONE_THREAD)
     assert_same_run(run, straight.runs[2])

@@ -25,9 +25,8 @@ ORPHAN_SECONDS = 120  # to finish a step and save, when the supervisor is gone
 def main(scratch: Path, run: RunFolder) -> int:
     faulthandler.enable()
     if hasattr(signal, "SIGUSR2"):
-        signal.signal(
-            signal.SIGUSR2, signal.SIG_IGN
-        )  # SLURM's warning of the time limit; the supervisor acts
+        # SLURM's warning of the time limit, on which the supervisor acts.
+        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     show_logs()
     try:
         with listening(at_once=True):
@@ -46,9 +45,8 @@ def main(scratch: Path, run: RunFolder) -> int:
 def _follow_supervisor() -> None:
     """Standard input is a pipe. A byte on it is a signal passed on, and its end means that the supervisor died."""
     pipe = os.dup(0)
-    os.dup2(
-        os.open(os.devnull, os.O_RDONLY), 0
-    )  # on Windows, a waiting read of stdin stalls loading libraries
+    # On Windows, a waiting read of stdin stalls the loading of libraries.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def follow() -> None:
         request = os.read(pipe, 1)

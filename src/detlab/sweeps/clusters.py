@@ -60,9 +60,8 @@ class _Task:
         if ranks.stopped_by and warned and callable(requeue):
             requeue(warned[0], None)
         if ranks.stopped_by and number:
-            sys.exit(
-                128 + number
-            )  # with no result, so that a job which the cluster restarts is still awaited
+            # With no result, so that a job which the cluster restarts is still awaited.
+            sys.exit(128 + number)
 
 
 class _Occasionally:

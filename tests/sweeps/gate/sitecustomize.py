@@ -2,6 +2,7 @@
 
 Python loads this by itself in each process that has the folder on PYTHONPATH. Rank 0 waits before it logs step
 PAUSE_AT_STEP, with its process id in the run's `paused` file, until it is asked to stop or that file is gone.
+If a validation follows the step before, the wait comes as that is logged.
 """
 
 import os
