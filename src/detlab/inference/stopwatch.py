@@ -39,7 +39,8 @@ def synchronize(device: torch.device) -> None:
 def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} threads"
+    threads = torch.get_num_threads()
+    return f"{torch.cpu.get_capabilities()['cpu_name']}, {threads} thread{'s' * (threads > 1)}"
 
 
 def time_calls(
