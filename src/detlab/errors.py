@@ -20,7 +20,7 @@ class Interrupted(BaseException):
 
 
 def missing_extra(what: str, extra: str) -> DetlabError:
-    return DetlabError(f"{what} needs the `{extra}` extra; pip install 'detlab[{extra}]'.")
+    return DetlabError(f"{what} needs the `{extra}` extra; in detlab's checkout, pip install '.[{extra}]'.")
 
 
 def suggest(word: str, options: Iterable[str]) -> str:
