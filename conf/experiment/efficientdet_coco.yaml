@@ -15,3 +15,5 @@ backbone:
   norm: sync
 model:
   anchors: fixed
+  hints:
+    min_priors: 1

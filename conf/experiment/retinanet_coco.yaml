@@ -14,5 +14,7 @@ data:
 model:
   anchors: fixed
   score_threshold: 0.05
+  hints:
+    min_priors: 1
 trainer:
   max_steps: 90000

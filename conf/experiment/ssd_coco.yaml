@@ -19,3 +19,5 @@ trainer:
 model:
   anchors: fixed
   anchor_sizes: [0.07, 0.15, 0.33, 0.51, 0.69, 0.87, 1.05]
+  hints:
+    min_priors: 1

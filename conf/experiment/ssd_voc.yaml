@@ -20,3 +20,5 @@ trainer:
   max_steps: 120000
 model:
   anchors: fixed
+  hints:
+    min_priors: 1

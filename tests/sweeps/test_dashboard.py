@@ -104,5 +104,5 @@ def test_runs_of_no_project_or_of_two_are_refused(tmp_path):
 def test_the_missing_extra_is_named(tmp_path, monkeypatch):
     write_logged_run(tmp_path)
     monkeypatch.setitem(sys.modules, "wandb_workspaces.workspaces", None)
-    with pytest.raises(DetlabError, match=r"detlab\[dashboard\]"):
+    with pytest.raises(DetlabError, match=r"\.\[dashboard\]"):
         build_workspace(compared(tmp_path), "sweep")

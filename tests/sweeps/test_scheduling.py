@@ -183,7 +183,7 @@ def test_a_missing_extra_is_named(machine, monkeypatch):
     monkeypatch.setitem(sys.modules, "optuna", None)
     monkeypatch.delitem(sys.modules, "detlab.sweeps.search", raising=False)
     machine.run("sweep=optuna", status=1)
-    assert "pip install 'detlab[optuna]'" in machine.output
+    assert "pip install '.[optuna]'" in machine.output
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (CONF / "sweep").glob("*.yaml")))

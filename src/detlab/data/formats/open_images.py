@@ -34,7 +34,11 @@ class _Numbering:
         self._number_of: dict[str, int] = defaultdict(count().__next__)
 
     def __call__(self, column: NDArray[Any]) -> NDArray[np.int32]:
-        return np.fromiter(map(self._number_of.__getitem__, map(str.strip, column)), np.int32, len(column))
+        # An image's rows come together, and comparing neighbours is quicker than a look-up among millions.
+        starts = np.ones(len(column), bool)
+        starts[1:] = column[1:] != column[:-1]
+        numbers = np.fromiter(map(self._number_of.__getitem__, map(str.strip, column[starts])), np.int32)
+        return numbers[starts.cumsum() - 1]
 
     def strings(self) -> list[str]:
         return list(self._number_of)

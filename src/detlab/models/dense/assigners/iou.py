@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from detlab.errors import DetlabError
@@ -19,6 +19,9 @@ class IoUAssigner(Assigner):
 
     In Faster R-CNN and RetinaNet it is only `kept`, for whichever object suits it best, and so is any that ties
     with it. In SSD it is `claimed` by that object.
+
+    A small object reaches the threshold at a prior or two, and a large one at dozens, so the small are learned
+    last. `min_priors` extends the rule to each object's best few, after Zhang et al., "S3FD", 2017.
     """
 
     def __init__(
@@ -27,6 +30,7 @@ class IoUAssigner(Assigner):
         positive_iou: Annotated[float, Field(gt=0, le=1)] = 0.5,
         negative_iou: Share = 0.4,
         best_prior: Literal["kept", "claimed"] = "kept",
+        min_priors: PositiveInt = 1,
     ) -> None:
         if negative_iou > positive_iou:
             raise DetlabError(
@@ -38,17 +42,20 @@ class IoUAssigner(Assigner):
             best_prior == "claimed",
         )
 
+        self.min_priors = min_priors
+
     def __call__(self, grid: Grid, targets: Targets, guesses: Guesses) -> Assignment:
         priors = grid.boxes
         kept = torch.zeros(len(targets.valid), len(priors), dtype=torch.bool, device=priors.device)
 
         def fitness(objects: Objects) -> Tensor:
             overlaps = iou(objects.boxes, priors)
+            top, closest = overlaps.topk(min(self.min_priors, len(priors)))
+            # Beyond an object's best prior, one with under half its overlap would see too little of it.
+            usable = objects.valid & (top > 0) & (top >= top[..., :1] / 2)
             if self.claims:
-                highest, prior = overlaps.max(2, keepdim=True)
-                return overlaps.scatter_add_(2, prior, (highest > 0).float())
-            highest = overlaps.amax(2, keepdim=True)
-            kept.logical_or_((overlaps == torch.where(objects.valid & (highest > 0), highest, 2)).any(1))
+                return overlaps.scatter_add_(2, closest, usable.float())
+            kept.logical_or_((overlaps >= torch.where(usable, top, 2).amin(2, keepdim=True)).any(1))
             return overlaps
 
         best, slots = best_objects(grid, targets, fitness)
