@@ -50,7 +50,9 @@ def measure(run: Path, device: torch.device) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("runs", nargs="+", type=Path)
     runs = parser.parse_args().runs
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

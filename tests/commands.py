@@ -8,6 +8,7 @@ from pathlib import Path
 TINY = (
     *("backbone=resnet18", "backbone.network=test_resnet", "backbone.pretrained=false"),
     *("model.width=16", "model.depth=1", "data.size=64", "data.train_images=16", "data.val_images=5"),
+    "data.batch_size=8",
 )
 DETLAB = (sys.executable, "-m", "detlab")
 TIMEOUT = 600  # seconds; only a hang takes this long

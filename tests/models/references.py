@@ -39,7 +39,8 @@ def assert_same_detections(our_detections, detections):
         assert len(found.scores) == len(expected["scores"])
         # Scores that agree to rounding may come in either order.
         rows = [
-            torch.column_stack([d["boxes"], d["labels"], 100 * d["scores"]]).double() for d in (expected, vars(found))
+            torch.column_stack([d["boxes"], d["labels"], 100 * d["scores"]]).double()
+            for d in (expected, vars(found))
         ]
         order = torch.cdist(*rows).argmin(1)
         assert sorted(order.tolist()) == list(range(len(found.scores)))

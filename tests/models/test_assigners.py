@@ -42,6 +42,15 @@ def test_an_objects_best_prior_may_suit_another_object_better(best_prior, learne
     assert IoUAssigner(best_prior=best_prior)(grid, targets, None).objects.tolist() == [[learned, 0]]
 
 
+def test_a_small_object_gets_its_best_few_priors_but_none_that_barely_see_it():
+    grid = grid_of([[0, 0, 20, side] for side in (20, 22, 30, 35, 50)])
+    for least, count in [(1, 1), (3, 3), (9, 4)]:
+        for best_prior in ("kept", "claimed"):
+            assigner = IoUAssigner(min_priors=least, best_prior=best_prior)
+            positive = assigner(grid, targets_of([(0, 0, 10, 10, 0)], []), None).positive
+            assert positive.tolist() == [[row < count for row in range(5)], [False] * 5]
+
+
 def test_thresholds_the_wrong_way_round_are_refused():
     with pytest.raises(DetlabError, match=r"negative_iou=0\.6 lies above"):
         IoUAssigner(negative_iou=0.6)

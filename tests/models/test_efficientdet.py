@@ -19,7 +19,7 @@ OBJECTS = [[(10, 20, 90, 103, 0), (60, 8, 330, 231, 4), (201, 150, 243, 187, 2)]
 
 
 def built(*overrides, classes=CLASSES):
-    return build_detector(composed("model=efficientdet", *overrides), classes)
+    return build_detector(composed("model=efficientdet", "assigner.min_priors=1", *overrides), classes)
 
 
 def count(*modules):

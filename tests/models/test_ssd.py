@@ -28,7 +28,11 @@ def outline(*overrides, classes=20):
 def batch():
     """No prior overlaps the smallest object by half, and none ties for the best, which rounding would decide."""
     return square_batch(
-        300, [[(10, 20, 90, 100, 0), (60, 8, 290, 250, 3), (92.25, 95.5, 107.75, 108.5, 2)], [(33, 41, 80, 125, 1)]]
+        300,
+        [
+            [(10, 20, 90, 100, 0), (60, 8, 290, 250, 3), (92.25, 95.5, 107.75, 108.5, 2)],
+            [(33, 41, 80, 125, 1)],
+        ],
     )
 
 

@@ -18,9 +18,8 @@ from detlab.data.pipeline.rendering import Ints, render, visible_part
 from detlab.data.pipeline.resize import Resize
 from detlab.data.pipeline.samples import Mask, Sample, scaled_boxes, with_objects_of
 from detlab.data.table import Annotations
-from detlab.settings import Settings
+from detlab.settings import Settings, Share
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Zoom = Annotated[float, Field(ge=0.05, le=8)]
 
 GREY = 114  # ImageNet's mean brightness, for the border around an image that was zoomed out

@@ -1,7 +1,7 @@
 """RetinaNet. Lin et al., "Focal Loss for Dense Object Detection", 2017.
 
-We depart from the paper in two defaults, which `experiment=retinanet_coco` sets back: anchors reach down to
-small objects, and detections are kept down to a score of 0.01 rather than 0.05. The towers start from larger weights.
+We depart from the paper in defaults that `experiment=retinanet_coco` sets back: small objects get smaller anchors and
+more of them, and detections are kept down to a score of 0.01 rather than 0.05. The towers start from larger weights.
 """
 
 from typing import Literal

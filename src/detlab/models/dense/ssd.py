@@ -1,7 +1,7 @@
 """SSD. Liu et al., "SSD: Single Shot MultiBox Detector", 2016, in the authors' later and stronger release.
 
-Its anchors are shares of the input, so they scale with `data.size`. We depart in one default, which the experiments
-set back: the finest anchors reach down to small objects. An image without objects still gives its hardest negatives.
+Its anchors are shares of the input, so they scale with `data.size`. We depart in defaults that the experiments set
+back: small objects get smaller anchors and more of them. An image without objects still gives its hardest negatives.
 """
 
 from collections.abc import Sequence

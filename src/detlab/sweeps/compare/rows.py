@@ -15,7 +15,19 @@ INCIDENTAL = (
     *("seed", "choices", "logger", "sweep", "backend", "report"),
     *("data.workers", "trainer.log_every_n_steps"),
 )
-FIRST = ("command", "experiment", "model", "backbone", "neck", "loss", "box_loss", "assigner", "nms", "schedule", "augment")
+FIRST = (
+    "command",
+    "experiment",
+    "model",
+    "backbone",
+    "neck",
+    "loss",
+    "box_loss",
+    "assigner",
+    "nms",
+    "schedule",
+    "augment",
+)
 TIMED = ("fps", "latency_ms")
 VAGUE = ("none", "auto", "default", "standard")  # options that mean nothing without their group's name
 
