@@ -1,3 +1,3 @@
 # ResNet-101 (He et al., 2016).
 name: timm
-network: resnet101.a1_in1k
+network: resnet101.${oc.select:model.hints.resnet_weights,a1_in1k}

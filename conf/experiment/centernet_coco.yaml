@@ -15,4 +15,5 @@ backbone:
   norm: batch
 model:
   hints:
+    resnet_weights: tv_in1k  # the papers' rates suit these, and not timm's newer ones
     neck_dcn: v2

@@ -1,5 +1,5 @@
 # @package _global_
-# FCOS-R50-FPN on COCO as published: 800 by 1333, 90,000 steps of 16 images.
+# FCOS-R50-FPN on COCO as published: 800 by 1333, 12 epochs in batches of 16.
 defaults:
   - override /data: coco
   - override /model: fcos
@@ -13,6 +13,6 @@ data:
   max_size: 1333
 backbone:
   frozen_stages: 2
-  norm: frozen
-trainer:
-  max_steps: 90000
+model:
+  hints:
+    resnet_weights: tv_in1k  # the papers' rates suit these, and not timm's newer ones

@@ -1,5 +1,5 @@
 # @package _global_
-# RetinaNet-R50-FPN on COCO as published: 800 by 1333, 90,000 steps of 16 images.
+# RetinaNet-R50-FPN on COCO as published: 800 by 1333, 12 epochs in batches of 16.
 defaults:
   - override /data: coco
   - override /model: retinanet
@@ -15,6 +15,5 @@ model:
   anchors: fixed
   score_threshold: 0.05
   hints:
+    resnet_weights: tv_in1k  # the papers' rates suit these, and not timm's newer ones
     min_priors: 1
-trainer:
-  max_steps: 90000

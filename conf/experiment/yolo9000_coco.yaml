@@ -12,9 +12,10 @@ data:
   batch_size: 64
   labelled_images: null
   labelled_ratio: 4
+loss:
+  hierarchy: ???  # without one, "dog" would compete with "terrier"
 backbone:
   frozen_stages: 0
-  norm: batch
 schedule:  # the paper gives none; this is the released configuration's
   lr: 1.0e-4
   max_warmup_steps: 500

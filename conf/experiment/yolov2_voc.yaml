@@ -17,4 +17,3 @@ model:
   anchors: fixed
 backbone:
   frozen_stages: 0
-  norm: batch

@@ -16,5 +16,4 @@ model:
   anchors: fixed
 backbone:
   frozen_stages: 0
-  norm: batch
   pretrained: false

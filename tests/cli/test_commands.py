@@ -127,9 +127,9 @@ def test_the_coco_recipe_is_the_papers():
         1333,
         16,
     ]
-    assert (config["schedule"]["lr"], config["trainer"]["max_steps"], config["augment"]) == (
+    assert (config["schedule"]["lr"], config["schedule"]["epochs"], config["augment"]) == (
         0.01,
-        90_000,
+        12,
         {"flip": 0.5},
     )
 
@@ -167,3 +167,32 @@ def test_a_wheel_installed_outside_the_checkout_trains(tmp_path):
     commands.detlab(tmp_path, "train", *commands.TINY, "trainer.max_steps=2", **site)
     (run,) = (tmp_path / "outputs").iterdir()
     assert RunFolder(run).read_results()["status"] == "finished"
+
+
+def test_a_refused_resumption_leaves_the_run_as_it_was(tmp_path):
+    run = train(tmp_path)
+    before = run.read_config(), run.read_results(), run.best.read_bytes()
+    assert "time=5x" in error_of("train", f"resume={tmp_path}", "time=5x")
+    run.last.unlink()
+    assert "would overwrite best.ckpt" in error_of("train", f"resume={tmp_path}", "trainer.max_epochs=3")
+    assert (run.read_config(), run.read_results(), run.best.read_bytes()) == before
+
+
+def test_a_users_results_file_is_never_overwritten(tmp_path):
+    (file := tmp_path / "results.json").write_text("[]")
+    assert "would be overwritten" in error_of(
+        "eval", f"predictions={file}", "data=shapes", f"hydra.run.dir={tmp_path}"
+    )
+    assert file.read_text() == "[]"
+
+
+def test_outputs_never_go_into_the_dataset(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "inside the dataset" in error_of("train", "data.root=.")
+    assert not list(tmp_path.iterdir())
+
+
+def test_relative_images_are_found_under_the_root(tmp_path):
+    writers.write_voc(tmp_path / "data", writers.random_splits())
+    run = train(tmp_path / "run", f"data.root={tmp_path / 'data'}", "data.images=JPEGImages")
+    assert run.read_config()["data"]["images"] == str(tmp_path / "data/JPEGImages")

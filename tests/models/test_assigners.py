@@ -51,6 +51,14 @@ def test_a_small_object_gets_its_best_few_priors_but_none_that_barely_see_it():
             assert positive.tolist() == [[row < count for row in range(5)], [False] * 5]
 
 
+def test_an_objects_best_prior_is_not_lost_to_anothers_next_best():
+    grid, targets = (
+        grid_of([[0, 0, 20, 20], [0, 0, 20, 24]]),
+        targets_of([(0, 0, 20, 24, 0), (0, 0, 5, 5, 0)]),
+    )
+    assert IoUAssigner(best_prior="claimed", min_priors=9)(grid, targets, None).objects.tolist() == [[1, 0]]
+
+
 def test_thresholds_the_wrong_way_round_are_refused():
     with pytest.raises(DetlabError, match=r"negative_iou=0\.6 lies above"):
         IoUAssigner(negative_iou=0.6)

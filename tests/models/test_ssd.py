@@ -6,6 +6,7 @@ from torchvision.models.detection import ssd300_vgg16
 
 from detlab.errors import DetlabError
 from detlab.models.dense.ssd import default_boxes
+from detlab.models.necks.ssd import L2Norm
 from detlab.models.parts import build_detector
 from detlab.ops.fast_path import fast_path
 from tests.helpers import assert_close, composed, make_batch
@@ -112,6 +113,10 @@ def test_the_papers_steps_and_sizes_scale_with_the_input():
     )
     priors.fit(torch.ones(1, 2), 600)
     assert priors.shapes[0].tolist() == pytest.approx([60, 60])
+
+
+def test_conv4_3_starts_at_a_length_of_20():
+    assert L2Norm(2)(torch.tensor([3.0, 4]).view(1, 2, 1, 1)).flatten().tolist() == pytest.approx([12, 16])
 
 
 def test_a_cells_boxes():

@@ -155,6 +155,21 @@ def test_the_truth_comes_back_through_each_models_encoding_and_decoding(model):
             assert_close(torch.tensor(rows), torch.tensor(sorted(true), dtype=torch.float32))
 
 
+def test_a_crowd_of_objects_comes_back_when_max_dets_allows():
+    corners = product(range(4, 640, 32), repeat=2)
+    batch = make_batch([(640, 640)], [[(x, y, x + 25, y + 25, 0) for x, y in corners]])
+    detector = build(*tiny("fcos"), "model.score_threshold=0.3").eval()
+    detector.max_dets = 500
+    assert len(detector.detect(ideal_outputs(detector, batch), batch.sizes)[0].scores) == 400
+
+
+def test_a_yolo_learns_no_centre_that_it_cannot_encode():
+    detector, batch = build(*tiny("yolov3"), "assigner=iou"), make_batch([(64, 64)] * 2, OBJECTS)
+    match = detector.match(detector(batch), batch.targets)
+    places = detector.coder.encode(match.boxes, match.outputs.grid)[match.positive][:, :2]
+    assert (places - 0.5).abs().max() <= 0.501
+
+
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("zoo")

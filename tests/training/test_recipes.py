@@ -19,8 +19,8 @@ PUBLISHED = {
     "yolov3_coco": (416, 64, 1e-3, 500_000, "AP50"),
     "yolov5_coco": (640, 64, 1e-2, 300, "mAP"),
     "efficientdet_coco": (512, 64, 0.08, 300, "mAP"),
-    "retinanet_coco": (800, 16, 1e-2, 90_000, "mAP"),
-    "fcos_coco": (800, 16, 1e-2, 90_000, "mAP"),
+    "retinanet_coco": (800, 16, 1e-2, 12, "mAP"),
+    "fcos_coco": (800, 16, 1e-2, 12, "mAP"),
     "centernet_coco": (512, 32, 1.25e-4, 140, "mAP"),
 }
 
@@ -34,7 +34,9 @@ def recipe(name, *overrides):
 
 @pytest.mark.parametrize("name", options("experiment"))
 def test_each_recipe_is_the_published_one_and_every_part_takes_its_settings(name):
-    config = recipe(name, *["data.labelled_images=imagenet"] * (name == "yolo9000_coco"))
+    config = recipe(
+        name, *["data.labelled_images=imagenet", "loss.hierarchy=9k.tree"] * (name == "yolo9000_coco")
+    )
     complete_architecture({kind: getattr(config, kind) for kind in BUILT_IN})
     data = DetectionDataModule(config.augment, **config.data.model_dump()).settings
     length = config.trainer.max_steps or config.schedule.epochs

@@ -3,11 +3,13 @@ import torch
 from torch import nn
 
 from detlab.errors import DetlabError
+from detlab.models.parts import build_detector
 from detlab.training.config import TrainConfig
 from detlab.training.ema import WeightAverage
 from detlab.training.optimizers import build_optimizer, guard_step, set_rates
 from detlab.training.progress import Plan, Progress
 from detlab.training.schedule import Schedule
+from tests.helpers import composed
 from tests.in_process import train
 from tests.options import option, options
 
@@ -183,3 +185,16 @@ def test_a_guarded_step_clips_as_torch_does_and_skips_what_is_not_finite(name):
             nn.utils.clip_grad_norm_([plain], 1.0)
             reference.step()
         torch.testing.assert_close(ours.weight, plain)
+
+
+@pytest.mark.parametrize("addition", ["backbone.sac=true", "backbone.dcn=v2"])
+def test_the_backbones_rate_follows_its_filters_whatever_is_added_to_them(addition):
+    rates = []
+    for words in ([], [addition]):
+        detector = build_detector(composed("backbone=resnet18", "model.width=8", *words), 1)
+        for weight in detector.backbone.parameters():
+            if weight.ndim > 1 and weight.any():
+                weight.data *= 3 * 2**0.5 / weight.data.flatten(1).norm(dim=1).mean()
+        optimizer = build_optimizer(detector, Schedule(lr=1, backbone_lr_factor="auto"))
+        rates.append(max(group["lr"] for group in optimizer.param_groups))
+    assert rates == pytest.approx([3, 3])

@@ -7,14 +7,13 @@ Every split is read, unless data.train or data.val names some. `detlab check --c
 
 import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import PositiveInt
 
 from detlab.cli.compose import run_with_hydra
 from detlab.cli.console import print_table, short
-from detlab.cli.overrides import key_of
+from detlab.cli.overrides import key_of, outputs_lie_in_dataset
 from detlab.cli.progress import shown_progress
 from detlab.data.check.inspection import Inspection, inspect_dataset
 from detlab.datamodules.settings import DataSettings
@@ -39,18 +38,12 @@ class CheckConfig(Settings):
 
 
 def main(arguments: Sequence[str]) -> None:
-    typed = {key_of(argument): argument.partition("=")[2] for argument in arguments}
     for key in FOR_TRAINING_ONLY:
-        if f"data.{key}" in typed:
+        if f"data.{key}" in map(key_of, arguments):
             raise DetlabError(f"data.{key} does nothing in a check, which reads every image; leave it out.")
-    if "hydra.run.dir" not in typed and _is_working_in(typed.get("data.root")):
+    if outputs_lie_in_dataset(arguments):  # where a contact sheet could be taken for one of its images
         arguments = [*arguments, f"hydra.run.dir={tempfile.mkdtemp(prefix='detlab-check-')}"]
     run_with_hydra("check", arguments, _check)
-
-
-def _is_working_in(root: str | None) -> bool:
-    """Then outputs/ would lie in the dataset, where a contact sheet could be taken for one of its images."""
-    return root is not None and (Path.cwd() / "outputs").is_relative_to(Path(root).expanduser().resolve())
 
 
 def _check(values: dict[str, Any], run: RunFolder) -> None:

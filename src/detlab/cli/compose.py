@@ -16,7 +16,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from detlab.cli.overrides import CONF, groups, key_of, prepare
+from detlab.cli.overrides import CONF, groups, key_of, outputs_lie_in_dataset, prepare
 from detlab.errors import DetlabError, missing_extra, suggest
 from detlab.runs import RunFolder
 from detlab.sweeps.placement import is_first
@@ -40,6 +40,11 @@ def run_with_hydra(
     if not on_sweep and "hydra/launcher" in map(key_of, arguments):
         raise DetlabError(
             f"Only training goes through a launcher; run `detlab {command}` without hydra/launcher."
+        )
+    if outputs_lie_in_dataset(arguments):
+        raise DetlabError(
+            "outputs/ would lie inside the dataset, and its pictures be taken for data; "
+            "run this from another folder, or set hydra.run.dir to one outside it."
         )
     calls: list[tuple[Any, ...]] = []
 
@@ -118,7 +123,11 @@ def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
 
     if isinstance(values.get("loss", {}).get("hierarchy"), str):
         values = values | {"loss": absolute(values["loss"], ["hierarchy"])}
-    return absolute(values, ("weights", "predictions")) | {"data": absolute(values.get("data") or {}, PATHS)}
+    data = absolute(values.get("data") or {}, ["root"])
+    for key in ("images", "annotations"):
+        if data.get("root") and data.get(key) and (under_root := Path(data["root"], str(data[key]))).exists():
+            data[key] = str(under_root)
+    return absolute(values, ("weights", "predictions")) | {"data": absolute(data, PATHS)}
 
 
 def _folder_name(kind: str) -> str:

@@ -5,7 +5,8 @@ Download the pretrained weights that a training command or a sweep needs, for ma
   detlab fetch backbone=resnet18,mobilenet
   detlab fetch sweep=backbones
 
-They go to the Hugging Face cache, which HF_HOME moves; the jobs must see the same folder.
+They go to the Hugging Face cache, which HF_HOME moves, or to torch's, which TORCH_HOME does.
+The jobs must see the same folders.
 """
 
 from collections.abc import Sequence

@@ -35,6 +35,14 @@ def is_sweep(arguments: Sequence[str]) -> bool:
     return chosen or bool(MULTIRUN & set(arguments))
 
 
+def outputs_lie_in_dataset(arguments: Sequence[str]) -> bool:
+    """Whether the default output folder is wanted, and is under `data.root`."""
+    typed = {key_of(argument): argument.partition("=")[2] for argument in arguments}
+    if "data.root" not in typed or typed.keys() & {"hydra.run.dir", "hydra.sweep.dir", "--cfg"}:
+        return False
+    return (Path.cwd() / "outputs").is_relative_to(Path(typed["data.root"]).expanduser().resolve())
+
+
 def prepare(arguments: Sequence[str], sweep: bool = False) -> list[str]:
     """Hydra's own flags come first, since it refuses overrides on both sides of one."""
     flags = [argument for argument in arguments if argument.startswith("-") or "=" not in argument]

@@ -18,7 +18,7 @@ from typing import Any
 from detlab.cli.compose import run_with_hydra
 from detlab.cli.console import command_line, print_scores, short
 from detlab.cli.overrides import key_of
-from detlab.cli.resume import resumed_run
+from detlab.cli.resume import resumed_run, undone_if_refused
 from detlab.errors import Interrupted
 from detlab.runs import RunFolder
 from detlab.sweeps.jobs import require_no_run, run_job
@@ -27,7 +27,9 @@ from detlab.sweeps.placement import is_first, place, restarted
 
 def main(arguments: Sequence[str]) -> None:
     if "resume" in map(key_of, arguments):
-        _train(*resumed_run(arguments))
+        config, run = resumed_run(arguments)
+        with undone_if_refused(run):
+            _train(config, run)
     else:
         run_with_hydra("train", arguments, _start, lambda sweep: _sweep(sweep, arguments))
 

@@ -34,6 +34,16 @@ def hold_out(table: Annotations, seed: int) -> tuple[Annotations, Annotations]:
     return take_images(table, ~held), take_images(table, held)
 
 
+def image_keys(table: Annotations) -> NDArray[np.int64]:
+    """A hash of each image's name and length in bytes, which outlasts a move of the dataset and changes of labels."""
+    texts = (f"{name_of(path)} {_bytes_in(path)}".encode(errors="replace") for path in image_names(table))
+    return np.frombuffer(bytearray().join(hashlib.sha256(text).digest()[:8] for text in texts), "<i8")
+
+
+def _bytes_in(path: str) -> int | None:
+    return Path(path).stat().st_size if Path(path).is_file() else None
+
+
 def _stratify(table: Annotations, group_of: NDArray[np.int64], share: float, seed: int) -> NDArray[np.bool_]:
     """Which groups to hold out: `share` of those with each rarest class, and never a class's last."""
     count, classes = int(group_of.max()) + 1, len(table.classes)
@@ -65,7 +75,7 @@ def _stratify(table: Annotations, group_of: NDArray[np.int64], share: float, see
 
 def _groups(paths: list[str]) -> NDArray[np.int64]:
     """One number for all the copies of an image."""
-    sizes = [Path(path).stat().st_size if Path(path).is_file() else None for path in paths]
+    sizes = list(map(_bytes_in, paths))
     files_of_size = Counter(sizes)
     first_with: dict[str | bytes, int] = {}
     leader = list(range(len(paths)))

@@ -1,14 +1,16 @@
 """The tables that a run trains and validates on."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detlab.data.classes import all_classes, choose_classes, join_classes
 from detlab.data.dataset import Dataset, Names, open_dataset
-from detlab.data.holdout import hold_out, subset
+from detlab.data.holdout import hold_out, image_keys, subset
 from detlab.data.problems import MISSING_IMAGE, UNREADABLE_IMAGE, ImageError, Problem, stop_at, warn_of
 from detlab.data.rows import image_names, take_images
 from detlab.data.source import Source
@@ -20,6 +22,9 @@ log = logging.getLogger(__name__)
 
 HELD_OUT = "held_out"
 
+Part = Callable[[Annotations], Annotations]
+"""Chooses the images to score, of data that has no validation split."""
+
 
 @dataclass(frozen=True)
 class Splits:
@@ -28,6 +33,7 @@ class Splits:
     format: str
     train_name: str
     val_name: str
+    kept_for_training: NDArray[np.int64]  # `image_keys` of the images that were not held out, where any were
 
 
 def load_splits(source: Source) -> Splits:
@@ -42,6 +48,7 @@ def load_splits(source: Source) -> Splits:
     train_name, val_name = "+".join(train_names), "+".join(val_names) or HELD_OUT
     train = _read(dataset, train_names, needs_images=True, may_skip=True)
     _require_boxes(train, train_name)
+    kept = np.zeros(0, np.int64)
     if val_names:
         val = _read(dataset, val_names, needs_images=True)
         if not val.labelled:
@@ -49,22 +56,24 @@ def load_splits(source: Source) -> Splits:
         train = _keep_apart(train, val, source)
     else:
         train, val = _hold_out(train, source)
+        kept = image_keys(train)
     if source.classes:
         known = train.classes
         train, val = (choose_classes(table, source.classes, known) for table in (train, val))
     val = join_classes(val, train.classes, val_name, "training")
     train = subset(train, source.limit_train, source.split_seed)
     _require_boxes(train, train_name)
-    return Splits(train, _limit_val(val, val_name, source), dataset.format, train_name, val_name)
+    return Splits(train, _limit_val(val, val_name, source), dataset.format, train_name, val_name, kept)
 
 
-def load_val(source: Source, classes: Classes | None = None) -> Annotations:
-    """The validation split that `load_splits` gives; with `classes`, under those labels."""
+def load_val(source: Source, classes: Classes | None = None, part: Part | None = None) -> Annotations:
+    """The validation split that `load_splits` gives, or else `part`; with `classes`, under those labels."""
     dataset = open_dataset(source)
     if names := dataset.val_names():
         val = _read(dataset, names)
     elif dataset.train_names() and dataset.files.images.photographs:
-        val = _hold_out(_read(dataset, dataset.train_names(), may_skip=True), source)[1]
+        whole = _read(dataset, dataset.train_names(), may_skip=True)
+        val = part(whole) if part else _hold_out(whole, source)[1]
     else:  # nothing here could have been trained on, so there is nothing to set aside
         val = _read(dataset, (ALL,))
     name = "+".join(names) or HELD_OUT
@@ -73,6 +82,22 @@ def load_val(source: Source, classes: Classes | None = None) -> Annotations:
     if classes is not None:
         val = join_classes(val, classes, name, "the model")
     return _limit_val(val, name, source)
+
+
+def unseen_part(whole: Annotations, kept_for_training: NDArray[np.int64]) -> Annotations:
+    """A run's held-out images and any added since; or all the images, if this is other data."""
+    seen = np.isin(image_keys(whole), kept_for_training)
+    if seen.all():
+        raise DetlabError(
+            "The run trained on every image of this data; set data.val=all to score them anyway."
+        )
+    if seen.any():
+        log.info(
+            "The data has no validation split, so the %d of its %d images that the run was not given are scored; "
+            "data.val=all would use every image.",
+            *((~seen).sum(), len(whole)),
+        )
+    return take_images(whole, ~seen)
 
 
 def _read(dataset: Dataset, names: Names, needs_images: bool = False, may_skip: bool = False) -> Annotations:

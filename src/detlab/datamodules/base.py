@@ -21,7 +21,7 @@ from detlab.data.pipeline.augment import Augment, Augmenter
 from detlab.data.pipeline.batches import TrainingBatches, ValidationBatches
 from detlab.data.pipeline.resize import MIN_SIDE
 from detlab.data.pipeline.sampling import TrainingOrder, TrainingSizes, validation_batches
-from detlab.data.splits import load_splits, load_val
+from detlab.data.splits import Part, load_splits, load_val
 from detlab.data.table import Annotations, Classes
 from detlab.datamodules.settings import DataSettings
 from detlab.errors import DetlabError
@@ -55,6 +55,7 @@ class DetectionDataModule(LightningDataModule):
     def read_splits(self) -> None:
         splits = load_splits(self.settings)
         self.train, self.val = splits.train, splits.val
+        self.kept_for_training = splits.kept_for_training
         self.settings = self.settings.model_copy(update={"format": splits.format})
         self._boxed = len(self.train)
         if folder := self.settings.labelled_images:
@@ -72,8 +73,8 @@ class DetectionDataModule(LightningDataModule):
             raise DetlabError("The training data has no masks; choose a model that learns boxes alone.")
         self._with_masks = True
 
-    def read_val(self, classes: Classes | None = None) -> None:
-        self.val = load_val(self.settings, classes)
+    def read_val(self, classes: Classes | None = None, part: Part | None = None) -> None:
+        self.val = load_val(self.settings, classes, part)
 
     def object_sizes(self) -> Tensor:
         """The widths and heights [M, 2] of the training objects, in input pixels."""

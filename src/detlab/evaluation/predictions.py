@@ -95,6 +95,18 @@ def write_predictions(path: Path, predictions: Predictions, truth: Annotations) 
         file.write(msgspec.json.encode(results))
 
 
+def names_only_images_of(path: Path, truth: Annotations) -> bool:
+    """Whether the file has detections, and all on these images."""
+    results = _read_results(path)
+    return bool(results) and bool(
+        (_rows_of([each.image_id for each in results], truth.image_ids, ()) >= 0).all()
+    )
+
+
+def _read_results(path: Path) -> list[_Result]:
+    return read_json(str(path), list[_Result], "a list of image_id, category_id, bbox and score")
+
+
 def read_predictions(
     path: Path, truth: Annotations, *, proposals: bool = False, ignore_unknown: bool = False
 ) -> Predictions:
@@ -103,7 +115,7 @@ def read_predictions(
     `proposals` have no class, so whatever the file gives as one goes unread. `ignore_unknown` leaves out
     detections of images and classes that `truth` lacks, as when it is a part of the data.
     """
-    results = read_json(str(path), list[_Result], "a list of image_id, category_id, bbox and score")
+    results = _read_results(path)
     categories = [truth.classes.ids[0] if proposals else result.category_id for result in results]
     _require(
         [each is not None for each in categories], path, "has no category_id; add it, or set proposals=true"

@@ -1,19 +1,25 @@
 """`detlab eval` once there are predictions, wherever they came from: the figures and the report."""
 
+import logging
 import shutil
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import PositiveInt
 
+from detlab.data.holdout import hold_out
 from detlab.data.source import Source
 from detlab.data.splits import load_val
 from detlab.data.table import Annotations
 from detlab.errors import DetlabError
-from detlab.evaluation.predictions import Predictions, read_predictions
+from detlab.evaluation.predictions import Predictions, names_only_images_of, read_predictions
 from detlab.evaluation.scores import score, warn_if_crowded
 from detlab.runs import RunFolder
 from detlab.settings import Settings
+
+log = logging.getLogger(__name__)
 
 DEFAULT_MAX_DETS = 100
 
@@ -47,7 +53,7 @@ def evaluate_file(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
             "Predictions need labels to be scored against; give data.root=PATH or data.annotations=FILE."
         )
     source = Source.parse(config.data, "data")
-    truth = load_val(source)
+    truth = load_val(source, part=partial(_predicted_part, config.predictions, source.split_seed))
     # A subset of the classes or images leaves detections over by design.
     ignore_unknown = config.ignore_unknown or bool(source.classes or source.limit_val)
     predictions = read_predictions(
@@ -57,6 +63,20 @@ def evaluate_file(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
         shutil.copyfile(config.predictions, run.predictions)
     results = score_and_report(truth, predictions, config, config.max_dets or DEFAULT_MAX_DETS, run)
     return results | {"dataset": {"val": describe_split(truth, source.limit_val)}}
+
+
+def _predicted_part(predictions: Path, seed: int, whole: Annotations) -> Annotations:
+    """A run's own file covers only the images that it held out. Any other is for them all."""
+    with suppress(DetlabError):  # too few images to hold any out; a broken file is named when it is read
+        held = hold_out(whole, seed)[1]
+        if names_only_images_of(predictions, held):
+            log.info(
+                "The file names only the %d images that a run holds out of these %d, so those are scored; "
+                "data.val=all would use every image.",
+                *(len(held), len(whole)),
+            )
+            return held
+    return whole
 
 
 def score_and_report(

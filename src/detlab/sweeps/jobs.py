@@ -9,7 +9,7 @@ from typing import Any
 
 from detlab.errors import DetlabError, Interrupted
 from detlab.runs import RunFolder
-from detlab.sweeps.outcomes import holding, recorded, write_start
+from detlab.sweeps.outcomes import holding, recorded, results_of, write_start
 from detlab.sweeps.placement import is_first, place
 from detlab.sweeps.supervisor import Ranks, wait_for
 from detlab.training.stopping import listening, stop_requested
@@ -21,6 +21,10 @@ def require_no_run(run: RunFolder) -> None:
             f"{run.path} holds a trained run, which this would overwrite; choose another hydra.run.dir, "
             f"or go on with that run by `train resume={run.path}`."
         )
+    results = results_of(run)
+    foreign = "format_version" not in results or "jobs" in results
+    if foreign and (taken := [path for path in (run.results, run.config) if path.exists()]):
+        raise DetlabError(f"{taken[0]} would be overwritten; choose another hydra.run.dir.")
 
 
 def run_job(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:

@@ -86,6 +86,7 @@ class Checkpointing(Callback):
             class_names=list(classes.names),
             class_ids=list(classes.ids),
             data=module.data.settings.as_plain(),
+            kept_for_training=torch.from_numpy(module.data.kept_for_training),
             max_dets=self.config.max_dets,
             weights=dict(module.scored_detector.state_dict()),
             averaged=module.average is not None,

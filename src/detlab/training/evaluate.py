@@ -1,8 +1,13 @@
 """Scoring a checkpoint, by the very path that validation takes during training."""
 
+from pathlib import Path
 from typing import Any
 
+from detlab.data.dataset import open_dataset
+from detlab.data.split_names import ALL
+from detlab.data.splits import unseen_part
 from detlab.datamodules.base import DetectionDataModule
+from detlab.datamodules.settings import DataSettings
 from detlab.errors import DetlabError
 from detlab.evaluation.predictions import write_predictions
 from detlab.ops.fast_path import fast_path
@@ -40,7 +45,7 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     )
     trainer = build_trainer(hardware)
     data = DetectionDataModule(**_data_settings(checkpoint.data, config.data))
-    data.read_val(checkpoint.classes)
+    data.read_val(checkpoint.classes, lambda whole: unseen_part(whole, checkpoint.kept_for_training.numpy()))
 
     tune_process()
     module = ValidationModule(checkpoint.detector(), data)
@@ -61,8 +66,15 @@ def _data_settings(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, A
     if useless := [key for key in given if key in TRAINING_ONLY]:
         raise DetlabError(f"data.{useless[0]} only affects training; leave it out.")
     same_format = given.get("format", "auto") in ("auto", stored["format"])
-    same_place = all(given[key] == stored[key] for key in ("root", "annotations") if key in given)
+    same_place = all(_same_path(given[key], stored[key]) for key in ("root", "annotations") if key in given)
     kept = dict(stored) if same_format and same_place else {key: stored[key] for key in MODEL_BOUND}
+    if same_format and not same_place:
+        if "root" not in given:  # other labels for the same images
+            kept |= {key: stored[key] for key in ("root", "images")}
+        # In a copy of a dataset that was trained on as trainval, the usual validation split has been seen.
+        names = {key: stored[key] for key in ("train", "val") if stored[key] not in (None, ALL)}
+        if names and _has_splits(kept | names | given):
+            kept |= names
     if "val" in given:
         kept["limit_val"] = None
     if "resize" in given:
@@ -70,3 +82,15 @@ def _data_settings(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, A
     if same_format and same_place:
         given = given | {"format": stored["format"]}
     return kept | {"workers": "auto"} | given
+
+
+def _same_path(given: str | None, stored: str | None) -> bool:
+    return given == stored or bool(given and stored and Path(given).resolve() == Path(stored).resolve())
+
+
+def _has_splits(settings: dict[str, Any]) -> bool:
+    try:
+        dataset = open_dataset(DataSettings.parse(settings, "data"))
+        return bool(dataset.val_names())
+    except DetlabError:
+        return False

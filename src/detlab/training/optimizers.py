@@ -51,7 +51,8 @@ def _relative_scale(weights: list[Tensor]) -> float:
     ImageNet weights of one network differ eightfold in it.
     """
     norms = torch.stack([weight.detach().flatten(1).norm(dim=1).mean() for weight in weights])
-    return min(max(float(norms.median()) / HE_FILTER_NORM, 0.25), 5.0)
+    norms = norms[norms > 0]  # DCN and SAC add layers that start at zero
+    return min(max(float(norms.median()) / HE_FILTER_NORM, 0.25), 5.0) if len(norms) else 1.0
 
 
 def guard_step(

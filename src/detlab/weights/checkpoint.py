@@ -26,6 +26,9 @@ class Checkpoint:
     class_names: list[str]
     class_ids: list[Id]
     data: dict[str, Any]  # the run's `data` settings, which hold its preprocessing
+    kept_for_training: (
+        Tensor  # `Splits.kept_for_training`, so that no later scoring takes those images for new
+    )
     max_dets: int
     weights: dict[str, Tensor]  # those that validation scores
     averaged: bool  # whether they are the moving average, or else the raw weights

@@ -79,7 +79,7 @@ def test_yolov2s_loss_and_its_pull_to_the_anchors():
     outputs.offsets[0, 2, 2] = LN2
     expected = {
         "class": LN3,
-        "box": math.log(0.8) ** 2 / 2,
+        "box": (2 - 0.5) * math.log(0.8) ** 2 / 2,
         "objectness": (5 * (0.8 - 0.5) ** 2 + 0.5**2) / 2,  # nothing for the second
         "anchor": 0.01 * LN2**2 / 2,
     }

@@ -75,7 +75,7 @@ class AdaptedBackbone(Backbone):
         if norm == "auto":
             norm = "frozen" if self.pretrained else "batch"
         elif not wiring.has_batch_norm:
-            raise MeaninglessCombination(f"{name} has no batch norms to replace; leave out backbone.norm.")
+            raise MeaninglessCombination(f"{name} has no batch norms to replace; set backbone.norm=auto.")
         if frozen_stages == "auto":
             frozen_stages = min(2, len(wiring.parameters_behind) - 1) if self.pretrained else 0
         freeze_stages(self.network, wiring, frozen_stages)

@@ -5,7 +5,7 @@ A model whose paper differs in one step, such as how terms are normalised, overr
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,9 @@ from detlab.models.necks.base import Neck
 from detlab.models.parts import Parts
 from detlab.ops.boxes import clip, iou
 from detlab.structures import BACKGROUND, Batch, Detections, Targets
+
+CANDIDATES_PER_DETECTION = 10
+"""Each level's best scores go on to suppression: the papers' 1,000 for 100 detections, as an object has several."""
 
 
 class DenseOutputs(NamedTuple):
@@ -55,8 +58,6 @@ class Match:
 
 class DenseDetector(Detector):
     family = "dense"
-    candidates_per_level: ClassVar[int] = 1000
-    """Of a level's P x C scored boxes, the best so many go on to suppression."""
 
     def __init__(
         self,
@@ -162,7 +163,7 @@ class DenseDetector(Detector):
     def _candidates(self, scores: Tensor, counts: list[int]) -> tuple[Tensor, Tensor, Tensor]:
         """The best of each level in [P, C] that pass the threshold, as scores, rows and labels."""
         classes, start = scores.shape[1], 0
-        most, chosen = max(self.candidates_per_level, self.max_dets), []
+        most, chosen = CANDIDATES_PER_DETECTION * max(100, self.max_dets), []
         for level in scores.split(counts):
             # A level's k best scores lie in its k best rows, and finding those first is C times less sorting.
             rows = level.amax(1).topk(min(most, len(level)), sorted=False).indices

@@ -53,8 +53,8 @@ class IoUAssigner(Assigner):
             top, closest = overlaps.topk(min(self.min_priors, len(priors)))
             # Beyond an object's best prior, one with under half its overlap would see too little of it.
             usable = objects.valid & (top > 0) & (top >= top[..., :1] / 2)
-            if self.claims:
-                return overlaps.scatter_add_(2, closest, usable.float())
+            if self.claims:  # an object's very best outbids another's next best
+                return overlaps.scatter_add_(2, closest, usable.float() + (usable & (top == top[..., :1])))
             kept.logical_or_((overlaps >= torch.where(usable, top, 2).amin(2, keepdim=True)).any(1))
             return overlaps
 

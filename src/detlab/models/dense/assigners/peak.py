@@ -48,8 +48,9 @@ class PeakAssigner(Assigner):
             sides = ((objects.boxes[..., 2:] - objects.boxes[..., :2]) / grid.cells[peak]).ceil()
             radius = gaussian_radius(*sides.unbind(-1), self.min_iou).floor()
             gaussian = torch.exp((x**2 + y**2) / (-2 * ((2 * radius + 1) / 6) ** 2))
-            near = (distance <= radius) & (grid.levels == grid.levels[peak]) & objects.valid
-            own = torch.where(near, gaussian.clamp(max=0.999), 0).scatter_(2, peak, objects.valid.float())
+            placed = objects.valid & (overlap >= 0)  # an unpadded backbone's map ends before the image does
+            near = (distance <= radius) & (grid.levels == grid.levels[peak]) & placed
+            own = torch.where(near, gaussian.clamp(max=0.999), 0).scatter_(2, peak, placed.float())
             heat.scatter_reduce_(1, objects.labels.expand_as(own), own, "amax")
             return torch.full_like(own, -1).scatter_(2, peak, overlap)
 

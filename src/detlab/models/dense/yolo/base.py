@@ -11,10 +11,11 @@ from detlab.models.dense.assigners.base import best_objects
 from detlab.models.dense.coders import Coder
 from detlab.models.dense.detector import DenseDetector, DenseOutputs, Match
 from detlab.models.dense.priors import Priors
+from detlab.models.dense.yolo.coders import CellCoder
 from detlab.models.losses.classification import ClassificationLoss
 from detlab.models.necks.base import Neck
 from detlab.models.parts import Parts
-from detlab.ops.boxes import iou
+from detlab.ops.boxes import area, iou
 from detlab.structures import BACKGROUND, Batch, Targets
 
 Network = tuple[Backbone, Neck, nn.Module, Priors, Coder, ClassificationLoss]
@@ -26,7 +27,14 @@ def raw_objectness(outputs: DenseOutputs) -> Tensor:
     return outputs.quality
 
 
+def smallness(match: Match, batch: Batch) -> Tensor:
+    """[B, P] Darknet's weight on a box's loss from YOLOv2 on: 2 less its share of the image."""
+    return 2 - area(match.boxes) / batch.sizes.prod(1, keepdim=True)
+
+
 class YOLO(DenseDetector):
+    coder: CellCoder
+
     def __init__(
         self,
         parts: Parts,
@@ -52,12 +60,19 @@ class YOLO(DenseDetector):
 
     @torch.no_grad()
     def match(self, outputs: DenseOutputs, targets: Targets) -> Match:
-        match = super().match(outputs, targets)
+        match = self._within_reach(super().match(outputs, targets))
         if self.ignore_iou is None:
             return match
         predicted = self.coder.decode(outputs.offsets, outputs.grid)[:, None]
         overlap, _ = best_objects(outputs.grid, targets, lambda objects: iou(objects.boxes, predicted))
         return replace(match, counted=match.positive | (match.counted & (overlap <= self.ignore_iou)))
+
+    def _within_reach(self, match: Match) -> Match:
+        """Another model's assigner may give a prior an object whose centre it can't point to. It learns nothing."""
+        places = self.coder.encode(match.boxes, match.outputs.grid)[..., :2]
+        able = (places - 0.5).abs().amax(-1) <= self.coder.reach + 1e-3
+        labels = torch.where(able, match.labels, BACKGROUND)
+        return replace(match, positive=match.positive & able, counted=match.counted & able, labels=labels)
 
     def loss_terms(self, match: Match, batch: Batch) -> dict[str, Tensor]:
         sums = {

@@ -1,5 +1,6 @@
 """The YOLOs' boxes. A centre is measured from its cell's top left corner, in cells; sizes differ by version."""
 
+import math
 from abc import abstractmethod
 
 import torch
@@ -11,6 +12,9 @@ from detlab.ops.boxes import centres_and_sizes, corners
 
 
 class CellCoder(Coder):
+    reach = math.inf
+    """How far a box's centre can lie from its cell's, in cells."""
+
     @abstractmethod
     def encode_sizes(self, sizes: Tensor, grid: Grid) -> Tensor: ...
 
@@ -44,6 +48,8 @@ class RootCoder(CellCoder):
 class LogCoder(CellCoder):
     """YOLOv2 and v3: centre = cell + sigmoid(t), and size = anchor x exp(t)."""
 
+    reach = 0.5
+
     def activate(self, raw: Tensor) -> Tensor:
         return torch.cat([raw[..., :2].sigmoid(), raw[..., 2:]], dim=-1)
 
@@ -56,6 +62,8 @@ class LogCoder(CellCoder):
 
 class BoundedCoder(CellCoder):
     """YOLOv5: centre = cell + 2 sigmoid(t) - 0.5, and size = anchor x (2 sigmoid(t))^2."""
+
+    reach = 1.0
 
     def activate(self, raw: Tensor) -> Tensor:
         places, roots = (2 * raw.sigmoid()).split(2, dim=-1)

@@ -11,7 +11,7 @@ from torch import Tensor
 from detlab.models.dense.anchors import Fitting
 from detlab.models.dense.detector import Match
 from detlab.models.dense.yolo.anchored import AnchorSizes, anchored_network
-from detlab.models.dense.yolo.base import YOLO, Network
+from detlab.models.dense.yolo.base import YOLO, Network, smallness
 from detlab.models.dense.yolo.coders import LogCoder
 from detlab.models.parts import Parts
 from detlab.settings import Share
@@ -43,6 +43,9 @@ class YOLOv2(YOLO):
     def objectness_errors(self, match: Match) -> Tensor:
         objectness = self.objectness(match.outputs)
         return torch.where(match.positive, OBJECT_WEIGHT * (objectness - match.iou) ** 2, objectness**2) / 2
+
+    def box_weights(self, match: Match, batch: Batch) -> Tensor:
+        return super().box_weights(match, batch) * smallness(match, batch)
 
     def loss_terms(self, match: Match, batch: Batch) -> dict[str, Tensor]:
         grid = match.outputs.grid

@@ -16,10 +16,10 @@ from detlab.models.dense.anchors import Fitting
 from detlab.models.dense.assigners.base import in_chunks
 from detlab.models.dense.detector import DenseOutputs, Match
 from detlab.models.dense.yolo.anchored import AnchorSizes, anchored_network
-from detlab.models.dense.yolo.base import YOLO, raw_objectness
+from detlab.models.dense.yolo.base import YOLO, raw_objectness, smallness
 from detlab.models.dense.yolo.coders import LogCoder
 from detlab.models.parts import Parts
-from detlab.ops.boxes import area, iou
+from detlab.ops.boxes import iou
 from detlab.settings import Share
 from detlab.structures import Batch, Targets
 
@@ -54,8 +54,7 @@ class YOLOv3(YOLO):
         return F.binary_cross_entropy_with_logits(logits, match.positive.float(), reduction="none")
 
     def box_weights(self, match: Match, batch: Batch) -> Tensor:
-        share_of_image = area(match.boxes) / batch.sizes.prod(1, keepdim=True)
-        return super().box_weights(match, batch) * (2 - share_of_image)
+        return super().box_weights(match, batch) * smallness(match, batch)
 
 
 def yolov3(
