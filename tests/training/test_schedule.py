@@ -143,6 +143,12 @@ def test_a_run_against_the_clock_anneals_and_ends_on_its_budget(step_seconds, va
     assert 2 <= validations <= 2 + 300 / (15 * validation_seconds)
 
 
+@pytest.mark.parametrize(("seconds", "due"), [(270, True), (286, False)])
+def test_no_validation_takes_the_time_kept_for_the_last(seconds, due):
+    progress = Progress(step=50, seconds=seconds, step_seconds=1, validation_seconds=10)
+    assert progress.validation_due(Plan(None, 300, 25, 1, validation_in_steps=5)) == due
+
+
 @pytest.mark.parametrize(
     ("epochs", "every", "expected"),
     [(4, "auto", [1, 2, 3, 4]), (7, 3, [3, 6]), (80, "auto", range(7, 80, 7))],

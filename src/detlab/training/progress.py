@@ -35,20 +35,26 @@ class Progress:
     def share_done(self, plan: Plan) -> float:
         shares = [self.step / plan.steps] if plan.steps else []
         if plan.seconds:
-            reserve = self.validation_seconds or plan.validation_in_steps * self.step_seconds
-            available = plan.seconds - 1.2 * reserve
+            available = plan.seconds - self._reserve(plan)
             shares.append(1.0 if self.seconds + self.step_seconds >= available else self.seconds / available)
         return min(1.0, max(shares))
 
     def validation_due(self, plan: Plan) -> bool:
         epoch, within = divmod(self.step, plan.steps_per_epoch)
-        if within:
+        # One so near the end would spend the time that is kept for the last.
+        if within or (
+            plan.seconds and self.seconds + self.step_seconds + 2 * self._reserve(plan) > plan.seconds
+        ):
             return False
         if plan.validate_every != "auto":
             return epoch % plan.validate_every == 0
         if plan.steps:
             return epoch % -(-plan.steps // (VALIDATIONS * plan.steps_per_epoch)) == 0
         return self.seconds - self.validated_at >= TRAINING_PER_VALIDATION * (self.validation_seconds or 0)
+
+    def _reserve(self, plan: Plan) -> float:
+        """The seconds to allow for a validation."""
+        return 1.2 * (self.validation_seconds or plan.validation_in_steps * self.step_seconds)
 
     def save_due(self) -> bool:
         return self.seconds - self.saved_at >= SECONDS_BETWEEN_SAVES
