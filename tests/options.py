@@ -15,4 +15,4 @@ def options(group):
 @cache
 def option(group, name):
     with hydra.initialize_config_dir(str(CONF / group), version_base="1.3"):
-        return OmegaConf.to_container(hydra.compose(name))
+        return OmegaConf.to_container(hydra.compose(name), resolve=True)

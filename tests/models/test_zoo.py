@@ -1,5 +1,6 @@
 """What every model promises, whatever parts it is given."""
 
+import math
 import os
 import sys
 from dataclasses import replace
@@ -70,7 +71,8 @@ def test_the_lists_here_are_whole():
 
 
 @pytest.mark.parametrize(("model", "words"), list(swaps()))
-def test_every_model_trains_with_every_part_and_never_waits_for_the_device(model, words):
+def test_every_model_trains_with_every_part_and_never_waits_for_the_device(model, words, monkeypatch):
+    monkeypatch.setattr("detlab.ops.convolution.WINOGRAD_MIN_WIDTH", math.inf)  # a GPU never takes that route
     detector, batch = build(*tiny(model), *words), cropped(make_batch([(67, 97), (64, 64)], OBJECTS))
     with count_device_waits() as waits:
         losses = detector.loss(batch)

@@ -8,7 +8,7 @@ from tests.in_process import command
 HEADS = {
     "retinanet": ["model.depth=1"],
     "ssd": [],
-    "yolov1": ["model.convolutions=[16,16,16,8]"],
+    "yolov1": ["model.convolutions=[16,16,16,16]"],
     "fast_yolo": ["model.convolutions=[16,8]"],
     "yolov2": [],
     "yolo9000": [],

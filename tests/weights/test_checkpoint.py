@@ -30,7 +30,7 @@ def test_the_scored_weights_are_the_average_and_the_fitted_anchors_come_back(run
     name = "head.classes.output.weight"
     assert last.averaged
     assert not torch.equal(last.weights[name], last.training["raw_weights"][name])
-    assert last.detector().priors.shapes[0, 3].tolist() == pytest.approx([12, 12])
+    assert last.detector().priors.shapes[3].tolist() == pytest.approx([12, 12])
 
 
 def test_rebuilding_downloads_nothing(run, monkeypatch):

@@ -1,19 +1,19 @@
 import timm
 import torch
-import yaml
 from safetensors.torch import save_file
 from torch import nn
 
-from detlab.cli.overrides import CONF
 from detlab.models.parts import find_part
 from detlab.settings import checked_options
+from tests import options
 
 
 def backbone(option, strides=(8, 32), weights=None, **settings):
     """A backbone from its conf file, or else timm's network of that name."""
-    file = CONF / "backbone" / f"{option}.yaml"
-    config = yaml.safe_load(file.read_text()) if file.exists() else {"name": "timm", "network": option}
-    config = {key: value for key, value in config.items() if not str(value).startswith("${")} | settings
+    listed = option in options.options("backbone")
+    config = (
+        options.option("backbone", option) if listed else {"name": "timm", "network": option}
+    ) | settings
     part = find_part("backbone", config.pop("name"))
     torch.manual_seed(0)
     return part(strides, weights and (lambda _: weights), **checked_options(part, config, "backbone"))

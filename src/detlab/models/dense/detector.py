@@ -31,6 +31,10 @@ class DenseOutputs(NamedTuple):
     quality: Tensor | None  # [B, P] float32 logits of objectness or centre-ness
     grid: Grid
 
+    def of_image(self, index: int) -> "DenseOutputs":
+        quality = None if self.quality is None else self.quality[index, None]
+        return DenseOutputs(self.logits[index, None], self.offsets[index, None], quality, self.grid)
+
 
 @dataclass(frozen=True)
 class Match:
@@ -149,7 +153,7 @@ class DenseDetector(Detector):
         with torch.autocast(sizes.device.type, enabled=False):
             for index, size in enumerate(sizes):
                 # Image by image, since a batch's scores in float32 can be larger than all of its features.
-                one = DenseOutputs(*(x if x is None else x[index, None] for x in outputs[:3]), outputs.grid)  # type: ignore[arg-type,misc]
+                one = outputs.of_image(index)
                 scores, rows, labels = self._candidates(self.ranked_scores(one)[0], outputs.grid.counts)
                 boxes = clip(self.coder.decode(one.offsets, one.grid)[0, rows], size)
                 found = Detections(boxes, scores, labels)

@@ -46,7 +46,7 @@ class PeakAssigner(Assigner):
             distance = x.abs().maximum(y.abs())
             overlap, peak = torch.where(distance == 0, iou(objects.boxes, priors), -1).max(2, keepdim=True)
             sides = ((objects.boxes[..., 2:] - objects.boxes[..., :2]) / grid.cells[peak]).ceil()
-            radius = gaussian_radius(*sides.unbind(-1), self.min_iou).floor()
+            radius = gaussian_radius(sides[..., 0], sides[..., 1], self.min_iou).floor()
             gaussian = torch.exp((x**2 + y**2) / (-2 * ((2 * radius + 1) / 6) ** 2))
             placed = objects.valid & (overlap >= 0)  # an unpadded backbone's map ends before the image does
             near = (distance <= radius) & (grid.levels == grid.levels[peak]) & placed
