@@ -145,8 +145,14 @@ def test_last_is_the_last_epoch_and_best_the_best(tmp_path, monkeypatch):
 def test_swept_rates_reach_the_optimiser(tmp_path):
     for rate in (0.001, 0.02):
         run = train(tmp_path / str(rate), "schedule=1x", f"schedule.lr={rate}", "trainer.max_steps=20")
-        (group,) = Checkpoint.load(run.last).training["optimizer"]["param_groups"]
-        assert (max(figures(run, "train/lr")), group["lr"]) == pytest.approx((rate, rate / 100))
+        groups = Checkpoint.load(run.last).training["optimizer"]["param_groups"]
+        assert max(figures(run, "train/lr")) == pytest.approx(rate)
+        assert [group["lr"] for group in groups] == pytest.approx([rate / 100] * 4)
+
+
+def test_a_meaningless_combination_stops_before_the_data_is_looked_for(tmp_path):
+    words = "backbone=swin_t", "backbone.dcn=v2", f"data.root={tmp_path / 'absent'}"
+    assert "backbone.dcn" in command("train", *words, f"hydra.run.dir={tmp_path / 'run'}", status=1)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """From a run's config to a LightningModule that is ready to fit: new, or as last.ckpt left it."""
 
 import logging
-from typing import Any, get_type_hints
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from detlab.datamodules.base import DetectionDataModule
 from detlab.errors import DetlabError, MeaninglessCombination, suggest
 from detlab.evaluation.scores import metric_names, warn_if_crowded
 from detlab.models.backbones.base import Backbone
-from detlab.models.parts import Architecture, build_detector, find_part
+from detlab.models.parts import Architecture, build_detector
 from detlab.runs import RunFolder
 from detlab.training.config import TrainConfig
 from detlab.training.families import MODULES
@@ -30,8 +30,7 @@ def prepare_module(
     config: TrainConfig, architecture: Architecture, run: RunFolder
 ) -> tuple[DetectionModule, dict[str, dict[str, Any]]]:
     """Also returns the architecture as checkpoints store it, with no setting left that names a file."""
-    if config.data.labelled_images:
-        _check_learns_image_labels(architecture["model"]["name"])
+    _check_combination(config, architecture)
     last = Checkpoint.load(run.last) if run.last.exists() else None
     data = _checked_data(config)
     architecture = {kind: dict(part) for kind, part in architecture.items()}
@@ -54,12 +53,13 @@ def prepare_module(
     return module, architecture
 
 
-def _check_learns_image_labels(model: str) -> None:
-    constructor = find_part("model", model)
-    detector = get_type_hints(constructor).get("return", constructor)
-    if not getattr(detector, "learns_image_labels", False):
+def _check_combination(config: TrainConfig, architecture: Architecture) -> None:
+    """A trial build, so that parts that don't fit are refused before a large dataset or any weights are read."""
+    loss = {key: value for key, value in architecture["loss"].items() if key != "hierarchy"}
+    trial = build_detector({**architecture, "loss": loss}, num_classes=2)
+    if config.data.labelled_images and not trial.learns_image_labels:
         raise MeaninglessCombination(
-            f"model={model} can't learn from images without boxes; choose model=yolo9000, "
+            f"model={config.choices['model']} can't learn from images without boxes; choose model=yolo9000, "
             "or leave out data.labelled_images."
         )
 
