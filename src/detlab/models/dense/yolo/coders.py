@@ -46,12 +46,17 @@ class RootCoder(CellCoder):
 
 
 class LogCoder(CellCoder):
-    """YOLOv2 and v3: centre = cell + sigmoid(t), and size = anchor x exp(t)."""
+    """YOLOv2 and v3: centre = cell + sigmoid(t), and size = anchor x exp(t).
+
+    As in Darknet's YOLOv3, a centre's error reaches t without the sigmoid's slope, which makes the gradient of half
+    its square that of the cross-entropy. With the slope, centres would learn at most a quarter as fast as sizes.
+    """
 
     reach = 0.5
 
     def activate(self, raw: Tensor) -> Tensor:
-        return torch.cat([raw[..., :2].sigmoid(), raw[..., 2:]], dim=-1)
+        logits = raw[..., :2]
+        return torch.cat([logits.detach().sigmoid() + (logits - logits.detach()), raw[..., 2:]], dim=-1)
 
     def encode_sizes(self, sizes: Tensor, grid: Grid) -> Tensor:
         return (sizes / grid.sizes).log()

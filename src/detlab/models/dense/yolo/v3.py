@@ -1,8 +1,8 @@
 """YOLOv3. Redmon and Farhadi, "YOLOv3: An Incremental Improvement", 2018.
 
 Objectness and each class are logistic, so a box that the data lists under several classes learns them all. As in
-Darknet, small boxes weigh more, and predictions are ignored above an IoU of 0.7 (the paper says 0.5). Darknet learns
-a centre by cross-entropy; here the box loss covers it. By default the anchors are clustered from the training data.
+Darknet, small boxes weigh more, and predictions are ignored above an IoU of 0.7 (the paper says 0.5).
+By default the anchors are clustered from the training data.
 """
 
 from dataclasses import replace
