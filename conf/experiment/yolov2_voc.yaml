@@ -15,5 +15,8 @@ data:
   batch_size: 64
 model:
   anchors: fixed
+  box_weight: 0.5
+  hints:
+    narrow_passthrough: true
 backbone:
   frozen_stages: 0

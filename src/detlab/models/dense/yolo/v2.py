@@ -1,7 +1,9 @@
 """YOLOv2. Redmon and Farhadi, "YOLO9000: Better, Faster, Stronger", 2017.
 
 The paper gives no loss, so this is Darknet's: its updates are the gradient of half the squared error for boxes and
-objectness, and of the cross-entropy for classes. By default the anchors are clustered from the training data.
+objectness, and of the cross-entropy for classes. We depart from it in defaults that `experiment=yolov2_voc` sets back:
+anchors are clustered from the training data, boxes weigh four times as much, and the passthrough is the paper's wide
+one, which has more parameters than the released model's 50,655,389.
 """
 
 import torch
@@ -66,7 +68,7 @@ def yolov2(
     anchor_sizes: AnchorSizes = VOC_ANCHORS,
     ignore_iou: Share = 0.6,
     anchor_pull_images: NonNegativeInt = 12_800,
-    box_weight: NonNegativeFloat = 0.5,
+    box_weight: NonNegativeFloat = 2.0,
     score_threshold: Share = 0.005,
 ) -> YOLOv2:
     network = anchored_network(parts, STRIDES, width, anchors, anchor_sizes, LogCoder())

@@ -60,7 +60,7 @@ def yolo9000(
     anchor_sizes: AnchorSizes = ((25, 37), (96, 138), (295, 308)),
     ignore_iou: Share = 0.6,
     anchor_pull_images: NonNegativeInt = 12_800,
-    box_weight: NonNegativeFloat = 0.5,
+    box_weight: NonNegativeFloat = 2.0,
     score_threshold: Share = 0.005,
 ) -> YOLO9000:
     network = anchored_network(parts, STRIDES, width, anchors, anchor_sizes, LogCoder())
