@@ -13,8 +13,8 @@ defaults:
 command: train
 seed: 0
 time: null  # a wall-clock budget for the whole fit, such as 90s, 5m or 2h
-metric: mAP  # picks the best checkpoint, and ranks runs
-max_dets: 100  # detections kept for an image, by the model and the evaluator alike
+metric: ${oc.select:model.hints.metric,mAP}  # picks the best checkpoint, and ranks runs
+max_dets: ${oc.select:model.hints.max_dets,100}  # detections kept for an image, by the model and the evaluator alike
 backend: hotcoco  # or pycocotools: the same figures, more slowly
 
 data:

@@ -29,6 +29,9 @@ def measure(run: Path, device: torch.device) -> str:
     data = DetectionDataModule(**checkpoint.data | {"workers": 0})
     data.read_splits()
     detector = checkpoint.detector()
+    data.find_proposals(detector, training=True)
+    if detector.predicts_masks:
+        data.ask_for_masks()
     cost = measure_cost(detector, data.val, data.settings.resize_rule, device, half)
     optimizer = build_optimizer(detector.train(), Schedule(lr=1e-7))
 
@@ -44,7 +47,7 @@ def measure(run: Path, device: torch.device) -> str:
     step_ms = time_calls(step, batches, device).latency_ms
     # Counted on the forward pass, since torch's counter takes a depthwise convolution's backward for a dense one's.
     with fast_path(False), torch.no_grad(), FlopCounterMode(display=False) as counter:
-        detector(batches[0])
+        detector.loss(batches[0])
     step_rate, rate = counter.get_total_flops() / 1e6 / step_ms, 1000 * cost["gflops"] / cost["latency_ms"]
     return f"{cost['gflops']:7.1f} {step_ms:8.0f} {step_rate:8.0f} {cost['latency_ms']:11.1f} {rate:8.0f}"
 

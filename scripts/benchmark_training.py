@@ -1,6 +1,6 @@
-"""Time RetinaNet-R50's training step, ours and torchvision's in turn, on whatever device is present.
+"""Time the training step of RetinaNet or Faster R-CNN on R50-FPN, ours and torchvision's in turn.
 
-    python scripts/benchmark_training.py [--size 512 512] [--batch 4] [--precision 32|16] [--rounds 7]
+    python scripts/benchmark_training.py [--model faster_rcnn] [--size 512 512] [--batch 4] [--precision 32|16]
 
 Both get the same images and objects, 80 classes, frozen norms, a frozen stem and first stage, and SGD with
 momentum. Each lives in a process of its own, so neither's allocator settings or peak memory touch the other.
@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 
 import torch
 from torchvision.models import resnet50
-from torchvision.models.detection import RetinaNet
+from torchvision.models.detection import FasterRCNN, RetinaNet
 from torchvision.models.detection.backbone_utils import _resnet_fpn_extractor
 from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
@@ -42,6 +42,15 @@ RETINANET_R50 = {
     "assigner": {"name": "iou"},
     "nms": {"name": "hard"},
 }
+FASTER_RCNN_R50 = RETINANET_R50 | {  # with torchvision's numbers of proposals and samples
+    "model": {"name": "region", "samples": 512},
+    "loss": {"name": "cross_entropy"},
+    "box_loss": {"name": "smooth_l1"},
+    "assigner": {"name": "none"},
+    "proposals": {"name": "rpn", "training_candidates": 2000, "training_count": 2000},
+    "roi": {"name": "align"},
+}
+ARCHITECTURES = {"retinanet": RETINANET_R50, "faster_rcnn": FASTER_RCNN_R50}
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,7 @@ class Work:
     batch: int = 4
     size: tuple[int, int] = (512, 512)
     half: bool = False
+    model: str = "retinanet"
 
 
 Contender = tuple[Callable[[Batch], dict[str, torch.Tensor]], torch.optim.Optimizer]
@@ -69,8 +79,8 @@ def random_batch(work: Work, seed: int) -> Batch:
     return Batch(images.permute(0, 3, 1, 2), torch.tensor([work.size] * work.batch), targets)
 
 
-def varied_detector() -> Detector:
-    detector = build_detector(RETINANET_R50, CLASSES)
+def varied_detector(model: str = "retinanet") -> Detector:
+    detector = build_detector(ARCHITECTURES[model], CLASSES)
     # timm starts each residual branch at zero, which would hand us gradients of zero to skip.
     for name, value in detector.named_buffers():
         if name.endswith("norm.weight"):
@@ -80,19 +90,29 @@ def varied_detector() -> Detector:
 
 def detlab(work: Work) -> Contender:
     tune_process()
-    detector = varied_detector().to(work.device)
+    detector = varied_detector(work.model).to(work.device)
     return detector.loss, build_optimizer(detector, Schedule(optimizer="sgd", lr=LEARNING_RATE))
 
 
 def torchvision(work: Work) -> Contender:
     trunk = resnet50(norm_layer=FrozenBatchNorm2d)
-    backbone = _resnet_fpn_extractor(
-        trunk, 3, returned_layers=[2, 3, 4], extra_blocks=LastLevelP6P7(256, 256)
+    for name, value in trunk.named_buffers():  # as in `varied_detector`
+        if name.endswith(".weight"):
+            value.fill_(0.5)
+    sizes, background = (
+        {"min_size": min(work.size), "max_size": max(work.size)},
+        int(work.model == "faster_rcnn"),
     )
-    model = RetinaNet(backbone, CLASSES, min_size=min(work.size), max_size=max(work.size)).to(work.device)
+    if background:
+        model = FasterRCNN(_resnet_fpn_extractor(trunk, 3), 1 + CLASSES, **sizes).to(work.device)
+    else:
+        backbone = _resnet_fpn_extractor(
+            trunk, 3, returned_layers=[2, 3, 4], extra_blocks=LastLevelP6P7(256, 256)
+        )
+        model = RetinaNet(backbone, CLASSES, **sizes).to(work.device)
 
     def loss(batch: Batch) -> dict[str, torch.Tensor]:
-        objects = zip(batch.targets.boxes, batch.targets.labels, strict=True)
+        objects = zip(batch.targets.boxes, batch.targets.labels + background, strict=True)
         return model(
             list(batch.images / 255), [{"boxes": boxes, "labels": labels} for boxes, labels in objects]
         )
@@ -148,7 +168,9 @@ def compare(work: Work, rounds: int, warm_up: int) -> None:
         pipe.send(None)
 
     precision = "mixed precision" if work.half else "float32"
-    print(f"{describe_device(torch.device(work.device))}, {precision}, {work.batch} images of {work.size}")
+    print(
+        f"{work.model}: {describe_device(torch.device(work.device))}, {precision}, {work.batch} images of {work.size}"
+    )
     medians = {}
     for name, measured in steps.items():
         seconds = [step[0] for step in measured[warm_up:]]
@@ -173,11 +195,14 @@ def main() -> None:
     parser.add_argument(
         "--size", type=int, nargs=2, default=Work.size, help="height and width, multiples of 32"
     )
+    parser.add_argument("--model", default=Work.model, choices=ARCHITECTURES)
     parser.add_argument("--batch", type=int, default=Work.batch)
     parser.add_argument("--precision", type=int, default=32, choices=[32, 16])
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
-    work = Work(arguments.device, arguments.batch, tuple(arguments.size), half=arguments.precision == 16)
+    work = Work(
+        arguments.device, arguments.batch, tuple(arguments.size), arguments.precision == 16, arguments.model
+    )
     compare(work, arguments.rounds, warm_up=1 if work.device == "cpu" else 10)
 
 

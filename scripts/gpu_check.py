@@ -15,10 +15,11 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 
 import torch
-from benchmark_training import Work, compare, random_batch, varied_detector
+from benchmark_training import ARCHITECTURES, Work, compare, random_batch, varied_detector
 
 from detlab.inference.stopwatch import describe_device
 from detlab.ops.tuning import half_precision
@@ -100,10 +101,11 @@ def learns_shapes(device: str, arguments: argparse.Namespace) -> str:
 
 def benchmark(device: str, _: argparse.Namespace) -> str:
     if device == "cuda":
-        for half in (False, True):
-            compare(Work(device, 4, (800, 1344), half), rounds=20, warm_up=10)
+        for model, half in product(ARCHITECTURES, (False, True)):
+            compare(Work(device, 4, (800, 1344), half, model), rounds=20, warm_up=10)
     else:
-        compare(Work(device, 1, (128, 128)), rounds=1, warm_up=1)
+        for model in ARCHITECTURES:
+            compare(Work(device, 1, (128, 128), model=model), rounds=1, warm_up=1)
     return "see the figures above"
 
 

@@ -15,6 +15,11 @@ settings.register_profile("detlab", derandomize=True, deadline=None, max_example
 settings.load_profile("detlab")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["DETLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def eager_winograd(monkeypatch):
     """Winograd's convolution at the small sizes of a test, whatever this processor would choose."""

@@ -1,11 +1,12 @@
 """Small builders that tests of several packages share."""
 
 import copy
+from dataclasses import replace
 from functools import cache
 
 import torch
 
-from detlab.structures import Batch, Targets
+from detlab.structures import Batch, PackedMasks, Regions, Targets
 
 
 def architecture(**changes):
@@ -42,7 +43,7 @@ def _composed(overrides):
     return parts
 
 
-def make_batch(sizes, objects, seed=0):
+def make_batch(sizes, objects, seed=0, masks=False):
     """Noise images of the given (height, width), each with its list of (x1, y1, x2, y2, label)."""
     height, width = (-(-max(side) // 32) * 32 for side in zip(*sizes, strict=True))
     generator = torch.Generator().manual_seed(seed)
@@ -53,7 +54,25 @@ def make_batch(sizes, objects, seed=0):
     )
     valid = torch.arange(slots) < torch.tensor([len(own) for own in objects])[:, None]
     targets = Targets(table[..., :4], table[..., 4].long(), valid, torch.zeros_like(valid))
+    if masks:
+        targets = replace(targets, masks=elliptical_masks(targets.boxes))
     return Batch(images, torch.tensor(sizes), targets, tuple(range(len(sizes))))
+
+
+def with_proposals(batch, boxes):
+    proposals = Regions.padded([torch.tensor(own).float().view(-1, 4) for own in boxes])
+    return replace(batch, targets=replace(batch.targets, proposals=proposals))
+
+
+def elliptical_masks(boxes):
+    """The ellipse that fills each of the boxes [B, G, 4]."""
+    windows = torch.cat([boxes[..., :2].floor(), boxes[..., 2:].ceil()], -1).long()
+    parts = [torch.zeros(1, dtype=torch.bool)]
+    for left, top, right, bottom in windows.flatten(0, 1).tolist():
+        xs, ys = ((2 * torch.arange(side) + 1) / side - 1 for side in (right - left, bottom - top))
+        parts.append((xs**2 + ys[:, None] ** 2 <= 1).flatten())
+    starts = torch.tensor([len(part) for part in parts[:-1]]).cumsum(0).view(boxes.shape[:2])
+    return PackedMasks(torch.cat(parts), starts, windows)
 
 
 def assert_close(actual, expected, name="", tolerance=1e-4):

@@ -6,10 +6,13 @@ import hydra
 from omegaconf import OmegaConf
 
 from detlab.cli.overrides import CONF
+from detlab.models.parts import BUILT_IN
 
 
 def options(group):
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+    """Without a `none` that only stands for a part's absence."""
+    names = sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+    return [name for name in names if name != "none" or "none" in BUILT_IN.get(group, ["none"])]
 
 
 @cache

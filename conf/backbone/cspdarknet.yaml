@@ -2,3 +2,4 @@
 name: cspdarknet
 depth_multiple: ${oc.select:model.hints.depth_multiple,0.33}
 width_multiple: ${oc.select:model.hints.width_multiple,0.5}
+sac: ${oc.select:model.hints.sac,false}

@@ -1,2 +1,3 @@
 # GoogLeNet (Szegedy et al., 2015).
 name: googlenet
+sac: ${oc.select:model.hints.sac,false}

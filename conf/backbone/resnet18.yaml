@@ -1,3 +1,5 @@
 # ResNet-18 (He et al., 2016).
 name: timm
 network: resnet18.${oc.select:model.hints.resnet_weights,a1_in1k}
+dilated: ${oc.select:model.hints.dilated,false}  # the last stage keeps stride 16, as in R-FCN
+sac: ${oc.select:model.hints.sac,false}

@@ -1,2 +1,3 @@
 # SqueezeNet 1.1 (Iandola et al., 2016).
 name: squeezenet
+sac: ${oc.select:model.hints.sac,false}

@@ -12,6 +12,10 @@ data:
   batch_size: 64
   labelled_images: null
   labelled_ratio: 4
+model:
+  box_weight: 0.5
+  hints:
+    narrow_passthrough: true
 loss:
   hierarchy: ???  # without one, "dog" would compete with "terrier"
 backbone:

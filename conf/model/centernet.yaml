@@ -6,6 +6,8 @@ defaults:
   - /loss: gaussian_focal
   - /box_loss: l1
   - /assigner: peak
+  - /proposals: none
+  - /roi: none
   - /nms: none
   - /augment: standard
   - /schedule: auto

@@ -6,6 +6,8 @@ defaults:
   - /loss: squared_error
   - /box_loss: l2
   - /assigner: responsible
+  - /proposals: none
+  - /roi: none
   - /nms: hard
   - /augment: standard
   - /schedule: auto

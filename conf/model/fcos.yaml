@@ -6,6 +6,8 @@ defaults:
   - /loss: focal
   - /box_loss: giou
   - /assigner: centre
+  - /proposals: none
+  - /roi: none
   - /nms: hard
   - /augment: standard
   - /schedule: auto

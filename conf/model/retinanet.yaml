@@ -6,6 +6,8 @@ defaults:
   - /loss: focal
   - /box_loss: smooth_l1
   - /assigner: iou
+  - /proposals: none
+  - /roi: none
   - /nms: hard
   - /augment: standard
   - /schedule: auto

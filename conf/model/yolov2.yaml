@@ -6,6 +6,8 @@ defaults:
   - /loss: cross_entropy
   - /box_loss: l2
   - /assigner: shape
+  - /proposals: none
+  - /roi: none
   - /nms: hard
   - /augment: standard
   - /schedule: auto

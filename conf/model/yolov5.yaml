@@ -6,6 +6,8 @@ defaults:
   - /loss: bce
   - /box_loss: ciou
   - /assigner: side_ratio
+  - /proposals: none
+  - /roi: none
   - /nms: hard
   - /augment: standard
   - /schedule: auto

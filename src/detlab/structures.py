@@ -1,10 +1,11 @@
 """The records that parts hand each other. Boxes are float32 pixel corners, and labels run from 0."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 BACKGROUND = -1
@@ -59,6 +60,31 @@ class PackedMasks(TensorRecord):
 
 
 @dataclass(frozen=True)
+class Regions(TensorRecord):
+    """Boxes of B images, padded to R > 0 each."""
+
+    boxes: Tensor  # [B, R, 4]; padding holds a unit box
+    valid: Tensor  # [B, R]
+
+    @classmethod
+    def of(cls, boxes: Tensor, valid: Tensor | bool = True) -> Self:
+        """A box with no area, or that is not a number, becomes padding."""
+        usable = (boxes[..., 2:] - boxes[..., :2] >= 1e-3).all(-1) & valid
+        unit = (torch.arange(4, device=boxes.device) >= 2).to(boxes.dtype)
+        return cls(torch.where(usable[..., None], boxes, unit), usable)
+
+    @classmethod
+    def padded(cls, each: Sequence[Tensor]) -> Self:
+        """From each image's [n, 4]."""
+        most = max(1, *map(len, each))
+        return cls.of(torch.stack([F.pad(boxes, (0, 0, 0, most - len(boxes))) for boxes in each]))
+
+    def of_image(self, index: int) -> Self:
+        """As a batch of one, without the padding that its batch mates brought."""
+        return self.padded([self.boxes[index][self.valid[index]]])
+
+
+@dataclass(frozen=True)
 class Targets(TensorRecord):
     """The objects of B images, padded to G > 0 slots each and never truncated."""
 
@@ -69,6 +95,7 @@ class Targets(TensorRecord):
     # [B] the class of an image that has a label but no boxes, -1 for the others; None without such data
     image_labels: Tensor | None = None
     masks: PackedMasks | None = None  # only for a model that asks for them
+    proposals: Regions | None = None  # found beforehand and moved with the image, for a model that asks
 
 
 @dataclass(frozen=True)
@@ -86,3 +113,4 @@ class Detections(TensorRecord):
     boxes: Tensor  # [D, 4]
     scores: Tensor  # [D]
     labels: Tensor  # [D]
+    masks: Tensor | None = None  # [D, M, M] probabilities, each spread over its box

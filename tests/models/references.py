@@ -26,6 +26,19 @@ def renamed(name, renames):
     return name
 
 
+def vary(model, head):
+    """Left as they start, the norms would be identities and the scores all alike, and the test would prove little."""
+    for name, value in model.state_dict().items():
+        if name.endswith(("running_var", "bn1.weight", "bn2.weight", "downsample.1.weight")):
+            value.uniform_(0.7, 1.3)
+        elif name.endswith("bn3.weight"):
+            value.uniform_(0.1, 0.4)
+        elif name.endswith(("running_mean", "bias")):
+            value.add_(0.1 * torch.randn_like(value))
+        elif name.startswith(head):
+            value.mul_(2)
+
+
 def as_torchvision_inputs(batch, first_label=0):
     images = [image[:, :h, :w] / 255 for image, (h, w) in zip(batch.images, batch.sizes, strict=True)]
     t = batch.targets
@@ -47,3 +60,5 @@ def assert_same_detections(our_detections, detections):
         assert found.labels[order].tolist() == expected["labels"].tolist()
         assert_close(found.scores[order], expected["scores"])
         assert_close(found.boxes[order], expected["boxes"])
+        if "masks" in expected:
+            assert_close(found.masks[order], expected["masks"][:, 0])

@@ -15,7 +15,7 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from detlab.models.parts import build_detector
 from detlab.ops.fast_path import fast_path
 from tests.helpers import architecture, assert_close, make_batch
-from tests.models.references import RESNET_FPN, as_torchvision_inputs, assert_same_detections, renamed
+from tests.models.references import RESNET_FPN, as_torchvision_inputs, assert_same_detections, renamed, vary
 
 CLASSES = 5
 RENAMES = [*RESNET_FPN, (r"\.conv\.(\d)\.0", r".hidden.\1")]
@@ -65,17 +65,7 @@ def reference(batch):
     )
     model = RetinaNet(backbone, CLASSES, detections_per_img=100)
     model.transform.resize = lambda image, target: (image, target)
-    # Left as they start, the norms would be identities and the scores all alike, and the test would prove little.
-    for name, value in model.state_dict().items():
-        if name.endswith(("running_var", "bn1.weight", "bn2.weight", "downsample.1.weight")):
-            value.uniform_(0.7, 1.3)
-        elif name.endswith("bn3.weight"):
-            value.uniform_(0.1, 0.4)
-        elif name.endswith(("running_mean", "bias")):
-            value.add_(0.1 * torch.randn_like(value))
-        elif name.startswith("head"):
-            value.mul_(2)
-
+    vary(model, "head")
     model.head.classification_head.cls_logits.bias.data += 1.5  # so that some scores pass the threshold
     images, targets = as_torchvision_inputs(batch)
     outputs = {}

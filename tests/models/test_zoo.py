@@ -21,7 +21,7 @@ from tests import commands
 from tests.device_waits import count_device_waits
 from tests.helpers import assert_close, assert_learns_everywhere, composed, make_batch
 from tests.in_process import command
-from tests.models.zoo import MODELS, tiny
+from tests.models.zoo import DENSE_MODELS, MODELS, REGION_MODELS, UNLEARNED, tiny
 from tests.options import options
 
 OBJECTS = [[(4, 6, 40, 50, 0), (30, 10, 60, 30, 2)], []]
@@ -54,9 +54,10 @@ def cropped(batch):
 
 
 def swaps():
-    """Each model meets every option of five groups, in as many runs as the longest group has options."""
-    groups = "neck", "loss", "box_loss", "assigner", "nms"
+    """Each model meets every option of its groups, in as many runs as the longest group has options."""
     for shift, model in enumerate(MODELS):
+        groups = ["neck", "loss", "box_loss"] + ["nms"] * (model != "rpn")
+        groups += ["assigner"] * (model not in ("rcnn", "sppnet", "fast_rcnn"))
         columns = [[f"{group}={option}" for option in options(group)] for group in groups]
         for row in range(max(map(len, columns))):
             words = [column[(row + shift * turn) % len(column)] for turn, column in enumerate(columns)]
@@ -71,13 +72,16 @@ def test_the_lists_here_are_whole():
 
 
 @pytest.mark.parametrize(("model", "words"), list(swaps()))
-def test_every_model_trains_with_every_part_and_never_waits_for_the_device(model, words, monkeypatch):
+def test_every_model_trains_with_every_part_and_no_dense_one_waits_for_the_device(model, words, monkeypatch):
     monkeypatch.setattr("detlab.ops.convolution.WINOGRAD_MIN_WIDTH", math.inf)  # a GPU never takes that route
-    detector, batch = build(*tiny(model), *words), cropped(make_batch([(67, 97), (64, 64)], OBJECTS))
+    detector, batch = (
+        build(*tiny(model), *words),
+        cropped(make_batch([(67, 97), (64, 64)], OBJECTS, masks=True)),
+    )
     with count_device_waits() as waits:
         losses = detector.loss(batch)
         sum(losses.values()).backward()
-    assert waits == []
+    assert waits == [] or model in REGION_MODELS
     assert_learns_everywhere(detector, losses)
     assert all(found.boxes.isfinite().all() for found in detector.eval().predict(batch))
 
@@ -123,7 +127,7 @@ def thousand_objects():
 def test_any_number_of_objects_trains_alone_in_mixed_precision(model, objects):
     detector = build(*tiny(model))
     with torch.autocast("cpu", torch.bfloat16):
-        losses = detector.loss(make_batch([(107, 171)], [objects]))
+        losses = detector.loss(make_batch([(107, 171)], [objects], masks=True))
     sum(losses.values()).backward()
     assert_learns_everywhere(detector, losses)
 
@@ -139,7 +143,7 @@ def ideal_outputs(detector, batch):
     return DenseOutputs(logits, detector.coder.encode(match.boxes, outputs.grid), quality, outputs.grid)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", DENSE_MODELS)
 def test_the_truth_comes_back_through_each_models_encoding_and_decoding(model):
     objects = [
         [(3.5, 6, 40, 51, 0), (90, 10, 215, 130, 2), (20, 120, 33, 139.25, 1)],
@@ -182,10 +186,11 @@ def trained(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", MODELS + UNLEARNED)
 def test_a_model_trained_on_two_ranks_reloads_here_with_the_same_detections(trained, model, tmp_path):
     run = RunFolder(trained / model)
-    assert (run.read_config()["trainer"]["devices"], Checkpoint.load(run.last).step) == (2, 2)
+    assert run.read_config()["trainer"]["devices"] == 2
+    assert Checkpoint.load(run.last).step == (0 if model in UNLEARNED else 2)
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # as the ranks had, since sums round by how they are shared out
     try:

@@ -18,16 +18,36 @@ HEADS = {
     "fcos": ["model.depth=1"],
     "centernet": ["model.head_width=16"],
 }
-MODELS = list(HEADS)
+REGION = ["model.samples=16", "proposals.count=20"]
+CONNECTED = [*REGION, "model.hidden=[16,16]"]
+MASKS = [*CONNECTED, "model.mask_width=8", "model.mask_depth=2"]
+REGION_HEADS = {
+    "rcnn": [*CONNECTED, "roi.side=32"],
+    "sppnet": CONNECTED,
+    "fast_rcnn": CONNECTED,
+    "faster_rcnn": CONNECTED,
+    "faster_rcnn_c4": REGION,
+    "rfcn": REGION,
+    "cascade_rcnn": CONNECTED,
+    "mask_rcnn": MASKS,
+    "cascade_mask_rcnn": MASKS,
+    "detectors": CONNECTED,
+    "rpn": [],
+}
+DENSE_MODELS, REGION_MODELS = list(HEADS), list(REGION_HEADS)
+MODELS = DENSE_MODELS + REGION_MODELS
+UNLEARNED = ["selective_search", "edge_boxes"]
 
 
 def tiny(model):
     backbone = "backbone=resnet18", "backbone.network=test_resnet", "backbone.pretrained=false"
-    return (f"model={model}", *backbone, "model.width=16", *HEADS[model])
+    return (f"model={model}", *backbone, "model.width=16", *(HEADS | REGION_HEADS)[model])
 
 
 if __name__ == "__main__":
     data = "data.size=64", "data.train_images=8", "data.val_images=3", "data.batch_size=4"
-    rest = "trainer.max_epochs=1", "trainer.accelerator=cpu", "logger=none", "model.score_threshold=0"
-    for name in MODELS:
-        command("train", *tiny(name), *data, *rest, f"hydra.run.dir={Path(sys.argv[1], name)}")
+    rest = "trainer.max_epochs=1", "trainer.accelerator=cpu", "logger=none"
+    for name in MODELS + UNLEARNED:
+        words = [f"model={name}"] if name in UNLEARNED else tiny(name)
+        threshold = [] if name in ("rpn", *UNLEARNED) else ["model.score_threshold=0"]
+        command("train", *words, *threshold, *data, *rest, f"hydra.run.dir={Path(sys.argv[1], name)}")

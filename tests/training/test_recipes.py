@@ -22,6 +22,23 @@ PUBLISHED = {
     "retinanet_coco": (800, 16, 1e-2, 12, "mAP"),
     "fcos_coco": (800, 16, 1e-2, 12, "mAP"),
     "centernet_coco": (512, 32, 1.25e-4, 140, "mAP"),
+    "rcnn_voc": (375, 4, 1e-3, 70_000, "voc07/mAP"),
+    "sppnet_voc": (688, 4, 1e-4, 300_000, "voc07/mAP"),
+    "fast_rcnn_voc": (600, 2, 1e-3, 40_000, "voc07/mAP"),
+    "faster_rcnn_voc": (600, 1, 1e-3, 70_000, "voc07/mAP"),
+    "rfcn_voc": (600, 2, 1e-3, 110_000, "voc07/mAP"),
+    "rpn_coco": (800, 16, 0.02, 12, "proposals/AR100"),
+    **{
+        f"{model}_coco": (800, 16, 0.02, 12, "mAP")
+        for model in (
+            "faster_rcnn",
+            "faster_rcnn_c4",
+            "cascade_rcnn",
+            "mask_rcnn",
+            "cascade_mask_rcnn",
+            "detectors",
+        )
+    },
 }
 
 

@@ -14,11 +14,11 @@ from pydantic import PositiveInt
 from detlab.cli.compose import run_with_hydra
 from detlab.cli.console import print_table, short
 from detlab.cli.overrides import key_of, outputs_lie_in_dataset
-from detlab.cli.progress import shown_progress
 from detlab.data.check.inspection import Inspection, inspect_dataset
 from detlab.datamodules.settings import DataSettings
 from detlab.errors import DetlabError
 from detlab.reports.check import by_kind, figures, write_report, write_sheet
+from detlab.reports.progress import shown_progress
 from detlab.runs import RunFolder
 from detlab.settings import Settings
 from detlab.sweeps.jobs import recorded, require_no_run

@@ -15,12 +15,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from detlab.cli.console import command_line, short
-from detlab.cli.progress import shown_progress
 from detlab.data.dataset import open_dataset
 from detlab.data.download.catalogue import PUBLICATIONS
 from detlab.data.download.datasets import download, publication_of
 from detlab.data.source import Source
 from detlab.errors import DetlabError, suggest
+from detlab.reports.progress import shown_progress
 
 KEYS = ("data", "data.root", "data.classes", "splits", "limit", "mirror")
 

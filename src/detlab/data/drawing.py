@@ -1,4 +1,4 @@
-"""Boxes on pictures, and pictures on a sheet."""
+"""Boxes and masks on pictures, and pictures on a sheet."""
 
 import colorsys
 import math
@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
@@ -60,6 +61,22 @@ def draw_boxes(
             pen.rectangle(tag, fill=class_colour(int(labels[row])))
             pen.text((tag[0] + line, tag[1] + height / 2), text, fill="black", font=font, anchor="lm")
     return picture
+
+
+def tinted(
+    image: NDArray[np.uint8], masks: Sequence[bytes | None], labels: NDArray[Any], size: Sequence[int]
+) -> NDArray[np.uint8]:
+    """A copy of `image` with each mask in its class's colour. They are run lengths at `size`, a height and width."""
+    result = image.copy()
+    ys, xs = (
+        ((np.arange(shown) + 0.5) * full / shown).astype(int)
+        for shown, full in zip(image.shape, size, strict=False)
+    )
+    for counts, label in zip(masks, labels, strict=True):
+        if counts is not None:
+            inside = hotcoco.mask.decode({"size": list(size), "counts": counts}).view(bool)[:, xs][ys]
+            result[inside] = image[inside] // 2 + np.array(class_colour(int(label)), np.uint8) // 2
+    return result
 
 
 def place_tag(

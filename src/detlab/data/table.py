@@ -56,6 +56,19 @@ class Masks(Protocol):
 
 
 @dataclass(frozen=True)
+class StoredProposals:
+    """Each image's boxes as int16 corners, in the pixels of the resized image that they were found in."""
+
+    boxes: Packed
+    sizes: NDArray[np.int64]  # [N, 2] the height and width of those images
+
+    def at(self, row: int, height: float, width: float) -> NDArray[np.float64]:
+        """[K, 4], when the image has this size."""
+        boxes = np.frombuffer(self.boxes[row], np.int16).reshape(-1, 4)
+        return boxes * np.tile(np.array([width, height]) / self.sizes[row, ::-1], 2)
+
+
+@dataclass(frozen=True)
 class Classes:
     """Label k is called `names[k]`, and `ids[k]` in the user's files."""
 
@@ -86,6 +99,7 @@ class Annotations:
     ancestors: tuple[tuple[int, ...], ...] | None = None  # for each label, those above it in the hierarchy
     labelled: bool = True  # False where a split only lists images, as COCO test-dev does
     blacklist: NDArray[np.int32] | None = None  # [X, 2] image and label pairs that ImageNet does not score
+    proposals: StoredProposals | None = None  # only for a model that has asked for them
     problems: tuple[Problem, ...] = ()  # what the reader found wrong, and all that it left out
 
     def __len__(self) -> int:

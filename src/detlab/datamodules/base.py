@@ -1,9 +1,6 @@
 """The LightningDataModule that every format shares."""
 
 import logging
-import os
-import signal
-import threading
 from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Any, ClassVar
@@ -23,8 +20,11 @@ from detlab.data.pipeline.resize import MIN_SIDE
 from detlab.data.pipeline.sampling import TrainingOrder, TrainingSizes, validation_batches
 from detlab.data.splits import Part, load_splits, load_val
 from detlab.data.table import Annotations, Classes
+from detlab.datamodules.proposals import with_proposals
 from detlab.datamodules.settings import DataSettings
+from detlab.datamodules.workers import cores, leave_signals_to_the_trainer
 from detlab.errors import DetlabError
+from detlab.models.detector import Detector
 from detlab.structures import Batch
 
 log = logging.getLogger(__name__)
@@ -73,6 +73,13 @@ class DetectionDataModule(LightningDataModule):
             raise DetlabError("The training data has no masks; choose a model that learns boxes alone.")
         self._with_masks = True
 
+    def find_proposals(self, detector: Detector, training: bool) -> None:
+        """Have the batches carry the detector's slow proposals, if it has any, which are then found only once."""
+        if slow := detector.slow_proposals():
+            self.val = with_proposals(self.val, self.settings.resize_rule, *slow)
+            if training:
+                self.train = with_proposals(self.train, self.settings.resize_rule, *slow)
+
     def read_val(self, classes: Classes | None = None, part: Part | None = None) -> None:
         self.val = load_val(self.settings, classes, part)
 
@@ -107,6 +114,10 @@ class DetectionDataModule(LightningDataModule):
         own = validation_batches(resize(self.val.sizes))[rank::ranks] or [[]]
         return self._loader(ValidationBatches(self.val, resize), own)
 
+    def unaugmented_loader(self, rows: Iterable[int]) -> DataLoader[Any]:
+        """These training images one at a time, as validation would show them."""
+        return self._loader(ValidationBatches(self.train, self.settings.resize_rule), [[row] for row in rows])
+
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Batch | None:
         if isinstance(batch, DetlabError):
             raise batch
@@ -119,10 +130,9 @@ class DetectionDataModule(LightningDataModule):
         device = self.trainer.strategy.root_device.type if self.trainer else "cpu"
         workers = self.settings.workers
         if workers == "auto":
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            cores //= self.trainer.num_devices if self.trainer else 1
+            own = cores() // (self.trainer.num_devices if self.trainer else 1)
             # On a CPU, a core does more good in the network than in a worker.
-            workers = cores // 8 if device == "cpu" else max(1, min(8, cores - 1))
+            workers = own // 8 if device == "cpu" else max(1, min(8, own - 1))
         return DataLoader(
             batches,
             batch_size=None,
@@ -130,7 +140,7 @@ class DetectionDataModule(LightningDataModule):
             num_workers=workers,
             persistent_workers=workers > 0,
             pin_memory=device == "cuda",
-            worker_init_fn=_leave_signals_to_the_trainer,
+            worker_init_fn=leave_signals_to_the_trainer,
             generator=torch.Generator(),  # or starting a loader would draw from the network's random stream
         )
 
@@ -168,21 +178,3 @@ class _Steps:
 
     def __iter__(self) -> Iterator[tuple[int, range]]:
         return ((step, piece) for step in count(self.first) for piece in self.slots)
-
-
-def _leave_signals_to_the_trainer(_worker: int) -> None:
-    """Ctrl-C and a scheduler's SIGTERM reach every process, but the trainer needs its workers until it has saved."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if hasattr(signal, "sigtimedwait"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
-    elif hasattr(os, "setpgrp"):  # macOS can't tell who sent a signal
-        os.setpgrp()
-
-
-def _end_with_parent(parent: int) -> None:
-    """When it dies, or sends SIGTERM itself, as a loader does to a worker that is slow to stop."""
-    while os.getppid() == parent:
-        if (received := signal.sigtimedwait([signal.SIGTERM], 0.5)) and received.si_pid == parent:
-            break
-    os._exit(0)

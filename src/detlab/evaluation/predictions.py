@@ -80,11 +80,14 @@ class _Result(msgspec.Struct, gc=False, omit_defaults=True, kw_only=True):
     segmentation: msgspec.Raw = _ABSENT
 
 
-def write_predictions(path: Path, predictions: Predictions, truth: Annotations) -> None:
-    """Write COCO's result format, with the ids that the dataset's own files use."""
+def write_predictions(
+    path: Path, predictions: Predictions, truth: Annotations, proposals: bool = False
+) -> None:
+    """Write COCO's result format, with the ids that the dataset's own files use. `proposals` get no category."""
+    categories = [None] if proposals else truth.classes.ids
     columns = predictions.images, predictions.labels, to_xywh(predictions.boxes), predictions.scores
     results = [
-        _Result(image_id=truth.image_ids[image], category_id=truth.classes.ids[label], bbox=box, score=score)
+        _Result(image_id=truth.image_ids[image], category_id=categories[label], bbox=box, score=score)
         for image, label, box, score in zip(*(column.tolist() for column in columns), strict=True)
     ]
     if predictions.masks is not None:

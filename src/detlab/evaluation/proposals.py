@@ -13,10 +13,10 @@ from detlab.evaluation.protocols import CocoMatcher
 BUDGETS = (1, 10, 100, 300, 1000, 2000, 10_000)
 
 
-def proposal_recall(truth: Annotations, predictions: Predictions) -> dict[str, float]:
+def proposal_recall(truth: Annotations, predictions: Predictions, at_least: int = 1) -> dict[str, float]:
     """Recall with each image's best N boxes: the mean over COCO's thresholds, and at IoU 0.5.
 
-    N runs up to the first budget that holds every box.
+    N runs up to the first budget that holds every box, and is `at_least` so many.
     """
     matcher = CocoMatcher(
         replace(truth, labels=np.zeros_like(truth.labels)),
@@ -33,6 +33,6 @@ def proposal_recall(truth: Annotations, predictions: Predictions) -> dict[str, f
         recalls = [(places[matches.hits] < budget).sum() / objects for matches in by_iou]
         metrics[f"proposals/AR{budget}"] = float(np.mean(recalls))
         metrics[f"proposals/recall50_at_{budget}"] = float(recalls[0])
-        if (places < budget).all():
+        if budget >= at_least and (places < budget).all():
             break
     return metrics

@@ -68,7 +68,7 @@ def score(
             "The model predicts numbers that are not finite, so it has diverged; lower schedule.lr."
         )
     if proposals:
-        return Scores(proposal_recall(truth, predictions), {}, {}, {}, max_dets, "proposals", iou)
+        return Scores(proposal_recall(truth, predictions, max_dets), {}, {}, {}, max_dets, "proposals", iou)
     caps = _caps(max_dets)
     tables = coco_tables(truth, predictions, caps, backend, masks=False)
     metrics = _summary(tables, caps)
@@ -92,11 +92,11 @@ def score(
     )
 
 
-def metric_names(truth: Annotations, max_dets: int) -> list[str]:
-    """The figures that this data defines. Those under `mask/` also need a model that predicts masks."""
+def metric_names(truth: Annotations, max_dets: int, masks: bool = True, proposals: bool = False) -> list[str]:
+    """The figures that this data defines, for a model that predicts `masks` too, or only `proposals`."""
     nothing = Predictions(np.zeros(0, np.int64), np.zeros((0, 4)), np.zeros(0), np.zeros(0, np.int32))
-    names = list(score(truth, nothing, max_dets=max_dets).metrics)
-    return names + [f"mask/{name}" for name in names if "/" not in name and truth.masks is not None]
+    names = list(score(truth, nothing, max_dets=max_dets, proposals=proposals).metrics)
+    return names + [f"mask/{name}" for name in names if "/" not in name and masks and truth.masks is not None]
 
 
 def warn_if_crowded(truth: Annotations, max_dets: int) -> None:

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from detlab.data.table import Annotations
+from detlab.data.table import Annotations, Packed
 from detlab.evaluation.predictions import Predictions
+from detlab.inference.pasting import pasted
 from detlab.structures import Batch, Detections
 
 COLUMNS = 7
@@ -25,10 +26,27 @@ def in_original_pixels(detections: Sequence[Detections], batch: Batch, table: An
     return result
 
 
-def as_predictions(detections: Tensor) -> Predictions:
+def encoded_masks(detections: Sequence[Detections], rows: Tensor, table: Annotations) -> list[bytes]:
+    """The mask of each of `rows`, which are these detections in original pixels, at the original image's size."""
+    masks = [mask for each in detections if each.masks is not None for mask in each.masks.numpy(force=True)]
+    return [
+        pasted(mask, row[1:5], *table.sizes[int(row[0])].tolist())
+        for mask, row in zip(masks, rows.numpy(), strict=False)
+    ]
+
+
+def as_predictions(detections: Tensor, masks: Sequence[bytes] | None = None) -> Predictions:
     """[D, COLUMNS] in the table's order, on which the scoring of equal scores depends."""
-    rows = detections[detections[:, 0].argsort(stable=True)].numpy()
+    order = detections[:, 0].argsort(stable=True)
+    rows, packed = (
+        detections[order].numpy(),
+        None if masks is None else Packed.of(masks[i] for i in order.tolist()),
+    )
     # Digits beyond these are float32's noise, and would double the size of predictions.json.
     return Predictions(
-        rows[:, 0].astype(np.int64), rows[:, 1:5].round(3), rows[:, 5].round(8), rows[:, 6].astype(np.int32)
+        rows[:, 0].astype(np.int64),
+        rows[:, 1:5].round(3),
+        rows[:, 5].round(8),
+        rows[:, 6].astype(np.int32),
+        packed,
     )

@@ -6,15 +6,15 @@ positional parameters come from the parts around it; its keyword-only parameters
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
-from detlab.errors import DetlabError, suggest
+from detlab.errors import DetlabError, MeaninglessCombination, suggest
 from detlab.models.backbones.base import Backbone
 from detlab.models.detector import Detector
 from detlab.models.losses.box import BoxLoss
@@ -38,6 +38,10 @@ BUILT_IN = {
         "yolo9000": "dense.yolo.yolo9000:yolo9000",
         "yolov3": "dense.yolo.v3:yolov3",
         "yolov5": "dense.yolo.v5:yolov5",
+        "region": "region.detector:RegionDetector",
+        "region_masks": "region.masks:MaskDetector",
+        "region_svms": "region.svms:SVMDetector",
+        "proposer": "region.proposer:Proposer",
     },
     "backbone": {
         "timm": "backbones.timm:TimmBackbone",
@@ -95,6 +99,19 @@ BUILT_IN = {
         "shape": "dense.assigners.shape:ShapeAssigner",
         "side_ratio": "dense.assigners.side_ratio:SideRatioAssigner",
     },
+    "proposals": {
+        "rpn": "region.proposals.rpn:RPN",
+        "selective_search": "region.proposals.unlearned:SelectiveSearch",
+        "edge_boxes": "region.proposals.unlearned:EdgeBoxes",
+    },
+    "roi": {
+        "align": "region.extractors:RoIAlign",
+        "pool": "region.extractors:RoIPool",
+        "spp": "region.extractors:SpatialPyramidPooling",
+        "position_sensitive": "region.extractors:PositionSensitivePooling",
+        "deformable": "region.extractors:DeformablePooling",
+        "warp": "region.warping:WarpedCrops",
+    },
     "nms": {
         "hard": "suppression:HardNMS",
         "soft_linear": "suppression:LinearSoftNMS",
@@ -104,9 +121,19 @@ BUILT_IN = {
 }
 
 
+NONE = "none"
+"""Of a kind that a model has no use for. Only for a neck and for NMS is it a part too."""
+
+
+def _no_part() -> None:
+    """Stands for `NONE`, which takes no settings."""
+
+
 def find_part(kind: str, name: str) -> Any:
     if name in BUILT_IN[kind]:
         return EntryPoint(name, f"detlab.models.{BUILT_IN[kind][name]}", kind).load()
+    if name == NONE:
+        return _no_part
     installed = entry_points(group=f"detlab.{kind}")
     if name not in installed.names:
         raise DetlabError(
@@ -119,7 +146,7 @@ def complete_architecture(architecture: Architecture) -> dict[str, dict[str, Any
     """Check every setting and spell out the defaults, so that a checkpoint outlives a change of default."""
     complete = {}
     for kind in BUILT_IN:
-        options = dict(architecture[kind])
+        options = dict(architecture.get(kind, {"name": NONE}))
         name = str(options.pop("name", None))
         part = find_part(kind, name)
         defaults = {key: setting.default for key, setting in settings_of(part).items()}
@@ -134,13 +161,27 @@ class Parts:
     architecture: Architecture
     num_classes: int
     fetch_weights: Callable[[str], Path] | None
+    used: set[str] = field(default_factory=set)  # the kinds that have been built
 
-    def features(self, strides: Sequence[int], width: int, any_width: bool = False) -> tuple[Backbone, Neck]:
-        """The neck's levels have these strides, and `width` channels unless the model's head takes `any_width`."""
+    def name(self, kind: str) -> str:
+        return self.architecture[kind]["name"]
+
+    def has(self, kind: str) -> bool:
+        return self.name(kind) != NONE
+
+    def features(
+        self, strides: Sequence[int], width: int | Literal["backbone"], any_width: bool = False
+    ) -> tuple[Backbone, Neck]:
+        """The neck's levels have these strides, and `width` channels unless the model's head takes `any_width`.
+
+        The backbone's width is that of its map nearest the finest level.
+        """
         settings = self.architecture["neck"]
         read = strides_to_read(find_part("neck", settings["name"]), strides, settings)
         make_backbone = partial(self.build, "backbone", read, self.fetch_weights)
         backbone = make_backbone()
+        if width == "backbone":
+            width = int(min(backbone.levels, key=lambda level: abs(level.stride - strides[0])).channels)
         neck = self.build("neck", backbone.levels, strides, width)
         neck.attach(make_backbone)
         fits = any_width or all(level.channels == width for level in neck.levels)
@@ -155,9 +196,15 @@ class Parts:
     def box_loss(self) -> BoxLoss:
         return self.build("box_loss")
 
-    def build(self, kind: str, *context: Any) -> Any:
-        options = dict(self.architecture[kind])
-        return find_part(kind, options.pop("name"))(*context, **options)
+    def build(self, kind: str, *context: Any, **changes: Any) -> Any:
+        options = {**self.architecture[kind], **changes}
+        part = find_part(kind, options.pop("name"))
+        if part is _no_part:
+            raise MeaninglessCombination(
+                f"This model can't do with {kind}=none; {suggest('', BUILT_IN[kind])}"
+            )
+        self.used.add(kind)
+        return part(*context, **options)
 
 
 def build_detector(
@@ -165,4 +212,10 @@ def build_detector(
 ) -> Detector:
     """`fetch_weights` finds a network's ImageNet weights. Without it, nothing is loaded or downloaded."""
     parts = Parts(complete_architecture(architecture), num_classes, fetch_weights)
-    return parts.build("model", parts).to(memory_format=torch.channels_last)
+    detector = parts.build("model", parts)
+    for kind in BUILT_IN:
+        if parts.has(kind) and kind not in parts.used:
+            raise MeaninglessCombination(
+                f"This model has no use for {kind}={parts.name(kind)}; set {kind}=none."
+            )
+    return detector.to(memory_format=torch.channels_last)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from detlab.files import atomic_write
 
+SHOWN = ("mAP", "AP50", "AP75", "mask/mAP")
 NOT_LOSSES = ("train/lr", "train/gradient_norm", "train/skipped_steps")
 
 
@@ -14,7 +15,7 @@ def draw_curves(history: Sequence[Mapping[str, float]], metric: str, path: Path)
     logged = dict.fromkeys(key for row in history for key in row)
     panels = {
         "Training loss": [key for key in logged if key.startswith("train/") and key not in NOT_LOSSES],
-        "Validation": [f"val/{name}" for name in dict.fromkeys([metric, "mAP", "AP50", "AP75"])],
+        "Validation": [key for name in dict.fromkeys([metric, *SHOWN]) if (key := f"val/{name}") in logged],
         "Learning rate": ["train/lr"],
     }
     figure = Figure(figsize=(12, 3.6), layout="constrained")

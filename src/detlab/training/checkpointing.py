@@ -50,7 +50,10 @@ class Checkpointing(Callback):
         if predictions is None:
             self._save_last(self._checkpoint({}))
             return
-        scores = score(truth, predictions, max_dets=config.max_dets, backend=config.backend)
+        proposals = not self.module.detector.has_classes
+        scores = score(
+            truth, predictions, max_dets=config.max_dets, backend=config.backend, proposals=proposals
+        )
         checkpoint = self._checkpoint(scores.as_dict() | {"pr_curves": scores.pr_curves})
         self.tracker.log(self.module, {f"val/{name}": value for name, value in scores.metrics.items()})
         value = scores.metrics[config.metric]
@@ -59,13 +62,14 @@ class Checkpointing(Callback):
         if improved:
             self.best = value
             checkpoint.save(self.run.best)
-            write_predictions(self.run.predictions, predictions, truth)
+            write_predictions(self.run.predictions, predictions, truth, proposals)
+        if improved and not proposals:
             save_matches(self.run.matches, truth, predictions, config.max_dets)
         self.pacing.validation_saved()
         self._save_last(checkpoint)
         self.pacing.validation_saved()
-        shown = dict.fromkeys([config.metric, "mAP", "AP50"])
-        figures = "  ".join(f"{name} {scores.metrics[name]:.3f}" for name in shown)
+        shown = dict.fromkeys([config.metric, "mAP", "AP50", "mask/mAP", "mask/AP50"])
+        figures = "  ".join(f"{name} {scores.metrics[name]:.3f}" for name in shown if name in scores.metrics)
         log.info(
             "Epoch %.4g, %.0f s:  %s%s",
             self.module.epoch,
@@ -77,7 +81,7 @@ class Checkpointing(Callback):
     def _checkpoint(self, scores: dict[str, Any]) -> Checkpoint:
         module, classes = self.module, self.module.data.train.classes
         tensors = [t for t in module.detector.state_dict().values() if t.is_floating_point()]
-        if not torch.stack([t.sum() for t in tensors]).isfinite().all():
+        if tensors and not torch.stack([t.sum() for t in tensors]).isfinite().all():
             raise DetlabError(
                 f"The weights are no longer finite at step {module.progress.step}; lower schedule.lr."
             )

@@ -78,4 +78,6 @@ class TrainConfig(Settings):
     loss: dict[str, Any]
     box_loss: dict[str, Any]
     assigner: dict[str, Any]
+    proposals: dict[str, Any]
+    roi: dict[str, Any]
     nms: dict[str, Any]

@@ -45,17 +45,21 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     )
     trainer = build_trainer(hardware)
     data = DetectionDataModule(**_data_settings(checkpoint.data, config.data))
-    data.read_val(checkpoint.classes, lambda whole: unseen_part(whole, checkpoint.kept_for_training.numpy()))
+    detector = checkpoint.detector()
+    detector.max_dets = max_dets = config.max_dets or checkpoint.max_dets
+    config = config.model_copy(update={"proposals": config.proposals or not detector.has_classes})
+    classes = checkpoint.classes if detector.has_classes else None
+    data.read_val(classes, lambda whole: unseen_part(whole, checkpoint.kept_for_training.numpy()))
+    data.find_proposals(detector, training=False)
 
     tune_process()
-    module = ValidationModule(checkpoint.detector(), data)
-    module.detector.max_dets = max_dets = config.max_dets or checkpoint.max_dets
+    module = ValidationModule(detector, data)
     with fast_path(hardware.fast_path), cores_shared(trainer):
         trainer.validate(module, data, verbose=False)
     if not trainer.is_global_zero:
         return {}
     assert module.predictions is not None
-    write_predictions(run.predictions, module.predictions, data.val)
+    write_predictions(run.predictions, module.predictions, data.val, not detector.has_classes)
     results = (
         score_and_report(data.val, module.predictions, config, max_dets, run) if data.val.labelled else {}
     )

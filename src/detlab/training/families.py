@@ -2,6 +2,7 @@
 
 from detlab.models.dense.detector import DenseDetector
 from detlab.training.module import DetectionModule
+from detlab.training.region import RegionModule, SVMModule
 
 
 class DenseModule(DetectionModule):
@@ -11,4 +12,8 @@ class DenseModule(DetectionModule):
         self.detector.priors.fit(self.data.object_sizes(), self.data.settings.resize_rule.size)
 
 
-MODULES: dict[str, type[DetectionModule]] = {"dense": DenseModule}
+MODULES: dict[str, type[DetectionModule]] = {
+    "dense": DenseModule,
+    "region": RegionModule,
+    "region_svms": SVMModule,
+}

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from detlab.datamodules.base import DetectionDataModule
 from detlab.evaluation.predictions import Predictions
-from detlab.inference.coordinates import as_predictions, in_original_pixels
+from detlab.inference.coordinates import as_predictions, encoded_masks, in_original_pixels
 from detlab.models.detector import Detector
 from detlab.structures import Batch
 from detlab.training import ema
@@ -20,6 +20,10 @@ from detlab.training.ranks import distributed
 from detlab.training.schedule import Schedule
 from detlab.training.stopping import stop_requested
 from detlab.weights.checkpoint import Checkpoint
+
+
+def has_weights(detector: Detector) -> bool:
+    return next(detector.parameters(), None) is not None
 
 
 class ValidationModule(LightningModule):
@@ -40,11 +44,14 @@ class ValidationModule(LightningModule):
     def validation_step(self, batch: Batch | None, batch_index: int) -> None:
         if batch is not None and not stop_requested():
             detections = self.scored_detector.predict(batch)
-            self._gathered[0].update(in_original_pixels(detections, batch, self.data.val), len(batch.rows))
+            rows = in_original_pixels(detections, batch, self.data.val)
+            self._gathered[0].update(rows, encoded_masks(detections, rows, self.data.val), len(batch.rows))
 
     def on_validation_epoch_end(self) -> None:
-        detections, images = self._gathered.pop().compute()
-        self.predictions = as_predictions(detections) if images == len(self.data.val) else None
+        detections, masks, images = self._gathered.pop().compute()
+        self.predictions = None
+        if images == len(self.data.val):
+            self.predictions = as_predictions(detections, masks if self.detector.predicts_masks else None)
 
 
 class DetectionModule(ValidationModule):
@@ -53,6 +60,8 @@ class DetectionModule(ValidationModule):
     def __init__(self, detector: Detector, data: DetectionDataModule, schedule: Schedule, plan: Plan) -> None:
         super().__init__(detector, data)
         self.schedule, self.plan, self.progress = schedule, plan, Progress()
+        if not has_weights(detector):  # there is only its score to find
+            self.progress.done, self.progress.validation_pending = 1.0, True
         self.adapt_to_data()
         self.average = ema.WeightAverage(detector) if schedule.ema else None
         self.gradient_norm, self.lr_factor = torch.zeros(()), 0.0  # of the latest step
@@ -138,11 +147,12 @@ class DetectionModule(ValidationModule):
         state = checkpoint.training
         assert state is not None
         self.progress = Progress(**state["progress"])
-        self.progress.done = self.progress.share_done(self.plan)  # the run's length may have been changed
+        if has_weights(self.detector):  # the run's length may have been changed
+            self.progress.done = self.progress.share_done(self.plan)
         self.progress.validation_pending |= self.progress.done >= 1 and not checkpoint.scores
         self.data.first_step = self.progress.step
         self.detector.load_state_dict(state["raw_weights"])
         if self.average:
             self.average.detector.load_state_dict(checkpoint.weights)
             self.average.step = state["averaged_at"]
-        self._restored = {name: state[name] for name in ("optimizer", "scaler")}
+        self._restored = {name: state[name] for name in ("optimizer", "scaler") if name in state}

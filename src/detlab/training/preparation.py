@@ -12,11 +12,12 @@ from detlab.datamodules.base import DetectionDataModule
 from detlab.errors import DetlabError, MeaninglessCombination, suggest
 from detlab.evaluation.scores import metric_names, warn_if_crowded
 from detlab.models.backbones.base import Backbone
+from detlab.models.detector import Detector
 from detlab.models.parts import Architecture, build_detector
 from detlab.runs import RunFolder
 from detlab.training.config import TrainConfig
 from detlab.training.families import MODULES
-from detlab.training.module import DetectionModule
+from detlab.training.module import DetectionModule, has_weights
 from detlab.training.progress import Plan
 from detlab.weights.checkpoint import Checkpoint
 from detlab.weights.imagenet import fetch_imagenet_weights
@@ -30,9 +31,10 @@ def prepare_module(
     config: TrainConfig, architecture: Architecture, run: RunFolder
 ) -> tuple[DetectionModule, dict[str, dict[str, Any]]]:
     """Also returns the architecture as checkpoints store it, with no setting left that names a file."""
-    _check_combination(config, architecture)
+    trial = _trial_detector(config, architecture)
     last = Checkpoint.load(run.last) if run.last.exists() else None
-    data = _checked_data(config)
+    data = _checked_data(config, trial)
+    del trial
     architecture = {kind: dict(part) for kind, part in architecture.items()}
     if isinstance(path := architecture["loss"].get("hierarchy"), str):
         parents = last.architecture["loss"]["hierarchy"] if last else read_parents(path, data.train.classes)
@@ -40,6 +42,7 @@ def prepare_module(
     torch.manual_seed(config.seed)
     detector = build_detector(architecture, len(data.train.classes), None if last else fetch_imagenet_weights)
     detector.max_dets = config.max_dets
+    data.find_proposals(detector, training=has_weights(detector))
     module = MODULES[detector.family](detector, data, config.schedule, _plan(config, data))
     if last:
         if not last.training or last.training["train_fingerprint"] != data.train.fingerprint():
@@ -48,13 +51,13 @@ def prepare_module(
             raise DetlabError(f"The validation data has changed since {run.last} was saved; start a new run.")
         module.restore(last)
         log.info("Resuming at step %d.", module.progress.step)
-    elif not any(isinstance(part, Backbone) and part.pretrained for part in detector.modules()):
+    elif [part for part in detector.modules() if isinstance(part, Backbone) and not part.pretrained]:
         log.info("The backbone starts from random weights.")
     return module, architecture
 
 
-def _check_combination(config: TrainConfig, architecture: Architecture) -> None:
-    """A trial build, so that parts that don't fit are refused before a large dataset or any weights are read."""
+def _trial_detector(config: TrainConfig, architecture: Architecture) -> Detector:
+    """Built so that parts that don't fit are refused before a large dataset or any weights are read."""
     loss = {key: value for key, value in architecture["loss"].items() if key != "hierarchy"}
     trial = build_detector({**architecture, "loss": loss}, num_classes=2)
     if config.data.labelled_images and not trial.learns_image_labels:
@@ -62,15 +65,20 @@ def _check_combination(config: TrainConfig, architecture: Architecture) -> None:
             f"model={config.choices['model']} can't learn from images without boxes; choose model=yolo9000, "
             "or leave out data.labelled_images."
         )
+    return trial
 
 
-def _checked_data(config: TrainConfig) -> DetectionDataModule:
+def _checked_data(config: TrainConfig, detector: Detector) -> DetectionDataModule:
     data = DetectionDataModule(config.augment, config.seed, **config.data.model_dump())
     data.read_splits()
+    if detector.predicts_masks:
+        data.ask_for_masks()
     _describe(data)
     warn_of_labels(data.train, data.val, data.settings.resize_rule)
     warn_if_crowded(data.val, config.max_dets)
-    metrics = [name for name in metric_names(data.val, config.max_dets) if not name.startswith("mask/")]
+    metrics = metric_names(
+        data.val, config.max_dets, detector.predicts_masks, proposals=not detector.has_classes
+    )
     if not metrics:
         raise DetlabError("The validation split has no objects to score; choose another with data.val.")
     if config.metric not in metrics:

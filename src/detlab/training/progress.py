@@ -15,7 +15,7 @@ class Plan:
     steps: int | None
     seconds: float | None
     steps_per_epoch: int
-    validate_every: int | Literal["auto"]  # epochs
+    validate_every: int | Literal["auto"] | None  # epochs; None validates only at the end
     validation_in_steps: float  # a guess at what validating costs, until it has been timed
 
 
@@ -47,7 +47,7 @@ class Progress:
         ):
             return False
         if plan.validate_every != "auto":
-            return epoch % plan.validate_every == 0
+            return plan.validate_every is not None and epoch % plan.validate_every == 0
         if plan.steps:
             return epoch % -(-plan.steps // (VALIDATIONS * plan.steps_per_epoch)) == 0
         return self.seconds - self.validated_at >= TRAINING_PER_VALIDATION * (self.validation_seconds or 0)

@@ -71,10 +71,19 @@ def test_yolov1s_layers_start_cell_by_cell_but_connect_all():
     assert layer.weight.grad[2, :3].all()
 
 
+def test_a_centres_gradient_is_that_of_the_cross_entropy():
+    raw, wanted = torch.tensor([-2.0, 1.0, 0, 0], requires_grad=True), torch.tensor([0.3, 0.9])
+    (squared,) = torch.autograd.grad((LogCoder().activate(raw)[:2] - wanted).square().sum() / 2, raw)
+    (entropy,) = torch.autograd.grad(
+        F.binary_cross_entropy_with_logits(raw[:2], wanted, reduction="sum"), raw
+    )
+    assert_close(squared, entropy)
+
+
 def test_yolov2s_loss_and_its_pull_to_the_anchors():
     # One cell. The object is 32 x 16: IoU 0.8 with the first anchor, 0.67 with the second and 0.125 with the third.
     batch = make_batch([(32, 32)], [[(0, 8, 32, 24, 0)]])
-    detector = tiny("yolov2", "model.anchor_sizes=[[32,20],[32,24],[4,8]]")
+    detector = tiny("yolov2", "model.anchor_sizes=[[32,20],[32,24],[4,8]]", "model.box_weight=0.5")
     outputs = blank_outputs(detector, batch)
     outputs.offsets[0, 2, 2] = LN2
     expected = {

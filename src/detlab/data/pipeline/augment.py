@@ -1,4 +1,4 @@
-"""Random changes to a training image, which its boxes and masks follow.
+"""Random changes to a training image, which its boxes, masks and proposals follow.
 
 In order: mosaic, edge jitter, zoom-out, IoU crop, zoom and shift, colour, flip, mixup.
 """
@@ -143,10 +143,16 @@ class Augmenter:
 
 
 def flip(sample: Sample) -> Sample:
-    width, boxes = sample.image.shape[1], sample.boxes.copy()
-    boxes[:, [0, 2]] = width - sample.boxes[:, [2, 0]]
+    width = sample.image.shape[1]
+
+    def mirrored(boxes: Floats) -> Floats:
+        return boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (width, 0, width, 0)
+
+    proposals = None if sample.proposals is None else mirrored(sample.proposals)
     masks = sample.masks and tuple(
         mask and Mask(width - mask.left - mask.pixels.shape[1], mask.top, mask.pixels[:, ::-1])
         for mask in sample.masks
     )
-    return replace(sample, image=sample.image.flip(1), boxes=boxes, masks=masks)
+    return replace(
+        sample, image=sample.image.flip(1), boxes=mirrored(sample.boxes), masks=masks, proposals=proposals
+    )

@@ -44,6 +44,10 @@ def render(table: Annotations, row: int, place: Ints, canvas: Ints, by_centre: b
     else:
         enough = size_of(boxes).prod(1) >= MIN_VISIBLE * size_of(whole).prod(1)
     sample = Sample(image[y1:y2, x1:x2], boxes, table.labels[objects], table.crowd[objects] | ~enough)
+    if table.proposals:
+        moved = table.proposals.at(row, *extent[::-1]) + np.tile(corner, 2)
+        moved = moved.clip(np.tile(view[:2], 2), np.tile(view[2:], 2))
+        sample = replace(sample, proposals=moved[learnable(moved)])
     if not masks:
         return sample
     drawn = tuple(

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from detlab.data.pipeline.resize import MIN_SIDE, SIZE_MULTIPLE, padded
 from detlab.data.table import Annotations
-from detlab.structures import Batch, PackedMasks, Targets
+from detlab.structures import Batch, PackedMasks, Regions, Targets
 
 
 class Mask(NamedTuple):
@@ -31,6 +31,7 @@ class Sample:
     labels: NDArray[np.int32] = field(default_factory=lambda: np.zeros(0, np.int32))
     ignore: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     masks: tuple[Mask | None, ...] | None = None  # where asked for; None for an object that has only a box
+    proposals: NDArray[np.float64] | None = None  # [K, 4] inside the image, where the table has them
 
 
 def with_objects_of(samples: Sequence[Sample], image: Tensor) -> Sample:
@@ -39,7 +40,8 @@ def with_objects_of(samples: Sequence[Sample], image: Tensor) -> Sample:
         np.concatenate, zip(*((s.boxes, s.labels, s.ignore) for s in samples), strict=True)
     )
     masks = None if samples[0].masks is None else tuple(mask for s in samples for mask in s.masks or ())
-    return Sample(image, boxes, labels, ignore, masks)
+    proposals = [s.proposals for s in samples if s.proposals is not None]
+    return Sample(image, boxes, labels, ignore, masks, np.concatenate(proposals) if proposals else None)
 
 
 def resample(pixels: NDArray[np.uint8], height: int, width: int) -> Tensor:
@@ -61,8 +63,9 @@ def scaled_boxes(table: Annotations, row: int, height: float, width: float) -> N
 
 def load_sample(table: Annotations, row: int, height: int, width: int) -> Sample:
     image = resample(table.images.read(row, at_least=(height, width)), height, width)
-    objects = table.objects_of(row)
-    return Sample(image, scaled_boxes(table, row, height, width), table.labels[objects], table.crowd[objects])
+    objects, boxes = table.objects_of(row), scaled_boxes(table, row, height, width)
+    proposals = table.proposals.at(row, height, width) if table.proposals else None
+    return Sample(image, boxes, table.labels[objects], table.crowd[objects], proposals=proposals)
 
 
 def learnable(boxes: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -93,8 +96,16 @@ def collate(
         torch.from_numpy(ignore),
         image_labels=None if image_labels is None else torch.from_numpy(image_labels),
         masks=None if samples[0].masks is None else _packed_masks(samples, shape),
+        proposals=_padded_proposals(samples),
     )
     return Batch(images.permute(0, 3, 1, 2), torch.from_numpy(sizes), targets, tuple(rows))
+
+
+def _padded_proposals(samples: Sequence[Sample]) -> Regions | None:
+    if all(sample.proposals is None for sample in samples):
+        return None
+    each = (np.zeros((0, 4)) if sample.proposals is None else sample.proposals for sample in samples)
+    return Regions.padded([torch.from_numpy(boxes).float() for boxes in each])
 
 
 def _packed_masks(samples: Sequence[Sample], shape: tuple[int, int]) -> PackedMasks:

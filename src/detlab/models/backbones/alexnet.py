@@ -17,6 +17,7 @@ from detlab.models.backbones.staged import Stage, StagedBackbone, conv_relu
 
 class AlexNet(StagedBackbone):
     weights = models.AlexNet_Weights.IMAGENET1K_V1.url
+    connected_layers = ("classifier.1", "classifier.4")
 
     def __init__(self, strides: Sequence[int], fetch_weights: FetchWeights, **options: Any) -> None:
         stages = [

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from detlab.errors import MeaninglessCombination
 from detlab.structures import Level
 
 
@@ -38,6 +39,34 @@ class Backbone(nn.Module, ABC):
 
     def forward(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
         return self.features(self.normalise(images, sizes))
+
+    def published_connected_layers(self) -> list[tuple[Tensor, Tensor]]:
+        """The weights and biases of the ImageNet classifier's hidden layers, if it has any and was loaded."""
+        return []
+
+    def last_stage(self) -> "LastStage":
+        layers = self.layers_of_last_stage() if len(self.levels) > 1 else None
+        if layers is None:
+            raise MeaninglessCombination(
+                "This backbone's last stage can't be run on its own; "
+                "set model.head=connected, or choose a backbone such as resnet50."
+            )
+        return LastStage(self, layers)
+
+    def layers_of_last_stage(self) -> nn.Module | None:
+        """What leads from the level before the last to the last, if that can be taken out."""
+        return None
+
+
+class LastStage(Backbone):
+    """Its `features` map the first of its two levels to the second."""
+
+    def __init__(self, whole: Backbone, layers: nn.Module) -> None:
+        super().__init__(whole.levels[-2:], mean=(0, 0, 0), std=(1, 1, 1))
+        self.layers, self.pretrained = layers, whole.pretrained
+
+    def features(self, pixels: Tensor, feedback: Sequence[Tensor] | None = None) -> list[Tensor]:
+        return [self.layers(pixels)]
 
 
 def levels_in_use(available: Sequence[int], wanted: Sequence[int]) -> list[int]:

@@ -34,6 +34,9 @@ class StagedBackbone(AdaptedBackbone):
 
     weights: str | None = None
     """The timm name or URL of ImageNet weights whose tensors come in the order of the stages' own."""
+    connected_layers: Sequence[str] = ()
+    """The names of the hidden fully connected layers among those weights."""
+    _file: Path | None = None
     pixel_mean: Sequence[float] = IMAGENET_DEFAULT_MEAN
     pixel_std: Sequence[float] = IMAGENET_DEFAULT_STD
 
@@ -59,7 +62,17 @@ class StagedBackbone(AdaptedBackbone):
         """Override this to drop or reshape published tensors. Those left over at the end are ignored."""
         return published
 
+    def published_connected_layers(self) -> list[tuple[Tensor, Tensor]]:
+        if not (self._file and self.connected_layers):
+            return []
+        published = timm.models.load_state_dict(str(self._file))
+        return [(published[f"{name}.weight"], published[f"{name}.bias"]) for name in self.connected_layers]
+
+    def layers_of_last_stage(self) -> nn.Module:
+        return nn.Sequential(*list(self.network.children())[self.stages[-2] + 1 :])
+
     def _load(self, network: nn.Module, file: Path) -> None:
+        self._file = file
         try:
             published = timm.models.load_state_dict(str(file))
         except Exception as error:  # a damaged file can fail in any of the readers

@@ -13,6 +13,7 @@ from typing import Any
 import timm
 import torch
 from timm.layers import Conv2dSame, LayerNorm2d, pad_same
+from timm.models import FeatureListNet
 from timm.models.efficientnet import EfficientNetFeatures
 from timm.models.mobilenetv3 import MobileNetV3Features
 from timm.models.swin_transformer import SwinTransformerBlock
@@ -32,9 +33,16 @@ FREE_SIZE_OPTIONS: tuple[dict[str, Any], ...] = (
 
 class TimmBackbone(AdaptedBackbone):
     def __init__(
-        self, strides: Sequence[int], fetch_weights: FetchWeights, *, network: str, **options: Any
+        self,
+        strides: Sequence[int],
+        fetch_weights: FetchWeights,
+        *,
+        network: str,
+        dilated: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__(_classifier(network), strides, fetch_weights, **options)
+        """A `dilated` network's last stage keeps the stride at 16, as in R-FCN."""
+        super().__init__(_classifier(network, dilated), strides, fetch_weights, **options)
         self.takes_feedback &= not isinstance(self.network, AnySize)
         layer_normed = any(isinstance(layer, nn.LayerNorm) for layer in self.network.modules())
         self.norms = nn.ModuleList(
@@ -44,14 +52,22 @@ class TimmBackbone(AdaptedBackbone):
     def features(self, pixels: Tensor, feedback: Sequence[Tensor] | None = None) -> list[Tensor]:
         return [norm(x) for norm, x in zip(self.norms, super().features(pixels, feedback), strict=True)]
 
+    def layers_of_last_stage(self) -> nn.Module | None:
+        if not isinstance(self.network, FeatureListNet):
+            return None
+        names, before = list(self.network), list(self.network.return_layers)[self.stages[-2]]
+        return nn.Sequential(
+            *(self.network[name] for name in names[names.index(before) + 1 :]), self.norms[-1]
+        )
+
 
 def is_timm_network(name: str) -> bool:
     # timm would also take a hub address or a folder here, which a checkpoint must not be able to name.
     return ":" not in name and timm.is_model(name)
 
 
-def _classifier(name: str) -> Classifier:
-    outline, options = _outline(name)
+def _classifier(name: str, dilated: bool) -> Classifier:
+    outline, options = _outline(name, {"output_stride": 16} if dilated else {})
     stages, facts = outline.feature_info.info, outline.pretrained_cfg
 
     def build(depth: int, weights: Path | None) -> nn.Module:
@@ -96,7 +112,7 @@ def _replace_layers(network: nn.Module) -> None:
             layer.__class__ = nn.Conv2d  # type: ignore[assignment]
 
 
-def _outline(name: str) -> tuple[Any, dict[str, Any]]:
+def _outline(name: str, wanted: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The network without any memory for its weights, and the options that it was created with."""
     if not is_timm_network(name):
         raise DetlabError(f"timm has no network named '{name}'; {suggest(name, timm.list_models())}")
@@ -105,9 +121,11 @@ def _outline(name: str) -> tuple[Any, dict[str, Any]]:
             if getattr(timm.models.get_pretrained_cfg(name), "fixed_input_size", False):
                 for options in FREE_SIZE_OPTIONS:
                     with suppress(TypeError):
-                        return timm.create_model(name, features_only=True, **options), options
-            return timm.create_model(name, features_only=True), {}
-    except (AssertionError, AttributeError, RuntimeError) as error:
+                        return timm.create_model(
+                            name, features_only=True, **options, **wanted
+                        ), options | wanted
+            return timm.create_model(name, features_only=True, **wanted), wanted
+    except (AssertionError, AttributeError, RuntimeError, TypeError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise DetlabError(f"timm gives no feature maps for {name} ({reason}); choose another.") from error
 

@@ -19,6 +19,8 @@ FC_WIDTH = 1024
 
 
 class VGG(StagedBackbone):
+    connected_layers = ("pre_logits.fc1", "pre_logits.fc2")
+
     def __init__(
         self,
         strides: Sequence[int],

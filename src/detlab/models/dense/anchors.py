@@ -21,6 +21,10 @@ def with_ratios(sides: Tensor, ratios: Sequence[float]) -> Tensor:
     return (sides.float()[None, :, None] * torch.stack([1 / stretch, stretch], dim=1)[:, None]).flatten(0, 1)
 
 
+def rounded_to_corners(shapes: Tensor) -> Tensor:
+    return (shapes / 2).round() * 2
+
+
 def octave_shapes(
     strides: Sequence[int], scale: float, octaves: int, ratios: Sequence[float], rounded: bool = False
 ) -> list[Tensor]:
@@ -31,13 +35,13 @@ def octave_shapes(
     growth = 2 ** (torch.arange(octaves, dtype=torch.float64) / octaves)
     if rounded:
         return [
-            (with_ratios((scale * stride * growth).floor(), ratios) / 2).round() * 2 for stride in strides
+            rounded_to_corners(with_ratios((scale * stride * growth).floor(), ratios)) for stride in strides
         ]
     return [with_ratios(scale * stride * growth, ratios) for stride in strides]
 
 
-def reaching_small_objects(shapes: Tensor, stride: int, object_sizes: Tensor) -> Tensor:
-    """Spread one level's shapes [A, 2], so that the smallest fits all but 2% of the objects and the next level is met.
+def reaching_small_objects(shapes: Tensor, stride: int, object_sizes: Tensor, octaves: float = 1) -> Tensor:
+    """Spread shapes [A, 2], so that the smallest fits all but 2% of the objects, and any `octaves` above it stay.
 
     Shrinking the other levels too would leave each object fewer positives, and slow the learning.
     """
@@ -45,7 +49,7 @@ def reaching_small_objects(shapes: Tensor, stride: int, object_sizes: Tensor) ->
     # An anchor much narrower than its stride would leave gaps that no anchor covers.
     smallest = max(1.5 * stride, float(object_sides.kthvalue(1 + len(object_sides) // 50).values))
     shrink = min(1.0, smallest / float(sides.min()))
-    return shapes * shrink ** (1 - (sides / sides.min()).log2()).clamp(min=0)[:, None]
+    return shapes * shrink ** (1 - (sides / sides.min()).log2() / octaves).clamp(min=0)[:, None]
 
 
 def shape_iou(a: Tensor, b: Tensor) -> Tensor:

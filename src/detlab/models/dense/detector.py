@@ -15,6 +15,7 @@ from detlab.models.dense.assigners.base import Assigner, Guesses, at_slots, in_i
 from detlab.models.dense.coders import Coder
 from detlab.models.dense.priors import Grid, Priors
 from detlab.models.detector import Detector
+from detlab.models.losses.box import BoxLoss
 from detlab.models.losses.classification import ClassificationLoss, ClassTargets
 from detlab.models.necks.base import Neck
 from detlab.models.parts import Parts
@@ -46,8 +47,8 @@ class Match:
     counted: Tensor  # positive or background, rather than ignored
     labels: Tensor  # BACKGROUND where not positive
     boxes: Tensor  # [B, P, 4] the prior itself where not positive, which is harmless in any loss
-    quality: Tensor | None  # the assigner's
-    heat: Tensor | None  # [B, P, C]
+    quality: Tensor | None = None  # the assigner's
+    heat: Tensor | None = None  # [B, P, C]
 
     @cached_property
     def predicted(self) -> Tensor:
@@ -58,6 +59,19 @@ class Match:
     def iou(self) -> Tensor:
         """Of `predicted` with `boxes`, detached."""
         return iou(self.predicted.detach(), self.boxes)
+
+    def class_sums(self, loss: ClassificationLoss, weights: Tensor) -> Tensor:
+        """The loss at priors of these weights [B, P], summed for each image."""
+        quality = self.iou if loss.wants_quality and self.quality is None else self.quality
+        return loss(self.outputs.logits, ClassTargets(self.labels, weights.float(), quality, self.heat))
+
+    def box_sums(self, loss: BoxLoss, weights: Tensor) -> Tensor:
+        """The loss at priors of these weights [B, P], summed for each image."""
+        if loss.wants_corners:
+            terms = loss(self.predicted, self.boxes)
+        else:
+            terms = loss(self.outputs.offsets, self.coder.encode(self.boxes, self.outputs.grid))
+        return (terms * weights).sum(1)
 
 
 class DenseDetector(Detector):
@@ -117,28 +131,13 @@ class DenseDetector(Detector):
 
     def loss_terms(self, match: Match, batch: Batch) -> dict[str, Tensor]:
         return {
-            "class": self.normalised(self.class_sums(match, match.counted), match),
-            "box": self.normalised(self.box_sums(match, match.positive), match),
+            "class": self.normalised(match.class_sums(self.class_loss, match.counted), match),
+            "box": self.normalised(match.box_sums(self.box_loss, match.positive), match),
         }
 
     def normalised(self, sums: Tensor, match: Match) -> Tensor:
         """Each image's sum [B] -> the term. Most papers divide by the positives of the device's whole batch."""
         return sums.sum() / match.positive.sum().clamp(min=1)
-
-    def class_sums(self, match: Match, weights: Tensor) -> Tensor:
-        """The classification loss at priors of these weights [B, P], summed for each image."""
-        quality = match.iou if self.class_loss.wants_quality and match.quality is None else match.quality
-        return self.class_loss(
-            match.outputs.logits, ClassTargets(match.labels, weights.float(), quality, match.heat)
-        )
-
-    def box_sums(self, match: Match, weights: Tensor) -> Tensor:
-        """The box loss at priors of these weights [B, P], summed for each image."""
-        if self.box_loss.wants_corners:
-            terms = self.box_loss(match.predicted, match.boxes)
-        else:
-            terms = self.box_loss(match.outputs.offsets, self.coder.encode(match.boxes, match.outputs.grid))
-        return (terms * weights).sum(1)
 
     def scores(self, outputs: DenseOutputs) -> Tensor:
         """[B, P, C], by which detections are ranked."""

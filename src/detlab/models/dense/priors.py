@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from detlab.models.dense.anchors import Fitting, clustered, reaching_small_objects
-from detlab.ops.boxes import corners
+from detlab.ops.boxes import centres_and_sizes, corners
 
 
 class Layout(NamedTuple):
@@ -29,6 +29,12 @@ class Grid:
     cells: Tensor  # [P, 2] the size of each prior's cell, which is its level's stride unless spread evenly
     levels: Tensor  # [P] an index into `layouts`
     layouts: tuple[Layout, ...]
+
+    @classmethod
+    def of(cls, boxes: Tensor) -> "Grid":
+        """Any boxes [..., 4] as priors, for a coder. They lie on no level."""
+        centres, sizes = centres_and_sizes(boxes)
+        return Grid(centres, sizes, sizes, boxes.new_zeros(0, dtype=torch.int64), ())
 
     @property
     def boxes(self) -> Tensor:
@@ -53,17 +59,18 @@ class Priors(nn.Module):
         *,
         design_size: int | None = None,
         spread_from: float = math.inf,
+        spreads_all: bool = False,
         like_torchvision: bool = False,
     ) -> None:
         """`shapes` holds each level's widths and heights [A, 2] in pixels.
 
         With `design_size`, those are for an input of that size, and scale with the one trained on. Levels of stride
-        `spread_from` or more divide the image evenly among however many cells they have. torchvision puts priors on
-        the cells' corners.
+        `spread_from` or more divide the image evenly among however many cells they have. `auto` spreads the finest
+        level's shapes, or with `spreads_all` those of every level. torchvision puts priors on the cells' corners.
         """
         super().__init__()
         self.strides, self.fitting, self.design_size = list(strides), fitting, design_size
-        self.spread_from, self.like_torchvision = spread_from, like_torchvision
+        self.spread_from, self.spreads_all, self.like_torchvision = spread_from, spreads_all, like_torchvision
         self.per_cell = [len(level) for level in shapes]
         self.register_buffer("shapes", torch.cat(list(shapes)).float())
 
@@ -73,6 +80,10 @@ class Priors(nn.Module):
             self.shapes *= input_size / self.design_size
         if self.fitting == "kmeans":
             self.shapes.copy_(clustered(object_sizes, len(self.shapes)))
+        elif self.fitting == "auto" and self.spreads_all:
+            areas = self.shapes.prod(1)
+            octaves = max(1.0, float((areas.max() / areas.min()).log2()) / 2)
+            self.shapes.copy_(reaching_small_objects(self.shapes, self.strides[0], object_sizes, octaves))
         elif self.fitting == "auto":
             finest = self.shapes[: self.per_cell[0]]
             finest.copy_(reaching_small_objects(finest, self.strides[0], object_sizes))

@@ -1,7 +1,7 @@
 """Guo et al., "AugFPN: Improving Multi-scale Feature Learning for Object Detection", 2020.
 
-This is residual feature augmentation. The paper's other parts, consistent supervision and soft RoI selection,
-act on regions, not in the neck.
+The neck itself has residual feature augmentation. A region detector adds the paper's other parts, consistent
+supervision and soft RoI selection.
 """
 
 from collections.abc import Sequence
@@ -12,11 +12,26 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from detlab.models.backbones.base import Backbone
 from detlab.models.necks.base import linear_conv
 from detlab.models.necks.fpn import FPN, ExtraLevelsFrom
 from detlab.structures import Level
 
 Ratios = Annotated[Sequence[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)]
+
+
+class AdaptiveSpatialFusion(nn.Sequential):
+    """A weighted sum of maps. Each has its own sigmoid at each place, so the weights need not sum to one."""
+
+    def __init__(self, count: int, width: int) -> None:
+        super().__init__(
+            linear_conv(count * width, width, 1), nn.ReLU(inplace=True), linear_conv(width, count, 3)
+        )
+
+    def forward(self, maps: Sequence[Tensor]) -> Tensor:
+        weights = super().forward(torch.cat(list(maps), 1)).sigmoid().split(1, 1)
+        first, *others = (weight * x for weight, x in zip(weights, maps, strict=True))
+        return sum(others, first)
 
 
 class ResidualFeatureAugmentation(nn.Module):
@@ -26,11 +41,7 @@ class ResidualFeatureAugmentation(nn.Module):
         super().__init__()
         self.ratios = ratios
         self.projections = nn.ModuleList(linear_conv(in_channels, width, 1) for _ in ratios)
-        self.attention = nn.Sequential(
-            linear_conv(len(ratios) * width, width, 1),
-            nn.ReLU(inplace=True),
-            linear_conv(width, len(ratios), 3),
-        )
+        self.attention = AdaptiveSpatialFusion(len(ratios), width)
 
     def forward(self, x: Tensor) -> Tensor:
         """[B, C, H, W] -> [B, width, H, W]."""
@@ -39,13 +50,12 @@ class ResidualFeatureAugmentation(nn.Module):
         for ratio, project in zip(self.ratios, self.projections, strict=True):
             pooled = F.adaptive_avg_pool2d(x, (max(1, int(ratio * height)), max(1, int(ratio * width))))
             contexts.append(F.interpolate(project(pooled), size=(height, width), mode="bilinear"))
-        # Adaptive spatial fusion: each context has its own sigmoid, so the weights need not sum to one.
-        weights = self.attention(torch.cat(contexts, 1)).sigmoid().split(1, 1)
-        first, *others = (weight * context for weight, context in zip(weights, contexts, strict=True))
-        return sum(others, first)
+        return self.attention(contexts)
 
 
 class AugFPN(FPN):
+    roi_fusion = "soft"
+
     def __init__(
         self,
         given: Sequence[Level],
@@ -57,7 +67,14 @@ class AugFPN(FPN):
     ) -> None:
         super().__init__(given, strides, width, extra_levels_from=extra_levels_from)
         self.augmentation = ResidualFeatureAugmentation(given[-1].channels, width, pool_ratios)
+        self.auxiliary_levels = [Level(level.stride, width) for level in given]
 
-    def lateral_maps(self, maps: Sequence[Tensor]) -> list[Tensor]:
-        *lower, top = super().lateral_maps(maps)
-        return [*lower, top + self.augmentation(maps[-1])]
+    def top_down(self, laterals: Sequence[Tensor], top: Tensor) -> list[Tensor]:
+        return super().top_down([*laterals[:-1], laterals[-1] + self.augmentation(top)], top)
+
+    def extract_with_auxiliary(
+        self, backbone: Backbone, images: Tensor, sizes: Tensor
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        maps = backbone(images, sizes)
+        laterals = self.lateral_maps(maps)
+        return self.top_down(laterals, maps[-1]), laterals

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from detlab.models.backbones.base import Backbone
 from detlab.ops.convolution import Conv2d
 from detlab.structures import Level
+
+Fusion = Literal["level", "max", "soft"]
+"""How a region reads a pyramid: from the level that suits its size, or from all by their maximum or a learned sum."""
 
 
 def linear_conv(in_channels: int, out_channels: int, size: int, stride: int = 1) -> Conv2d:
@@ -37,6 +40,12 @@ class Neck(nn.Module):
     The maps have `width` channels, unless the neck has widths of its own and puts those in `levels`.
     """
 
+    roi_fusion: ClassVar[Fusion] = "level"
+    """The one that its paper uses."""
+
+    auxiliary_levels: Sequence[Level] = ()
+    """Of further maps, which a region detector should be able to detect from as well."""
+
     def __init__(self, strides: Sequence[int], width: int) -> None:
         super().__init__()
         self.levels = [Level(stride, width) for stride in strides]
@@ -52,6 +61,12 @@ class Neck(nn.Module):
     def extract(self, backbone: Backbone, images: Tensor, sizes: Tensor) -> list[Tensor]:
         """uint8 [B, 3, H, W] and true sizes [B, 2] -> one map for each of `levels`. Detectors call this."""
         return self(backbone(images, sizes))
+
+    def extract_with_auxiliary(
+        self, backbone: Backbone, images: Tensor, sizes: Tensor
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Also a map for each of `auxiliary_levels`."""
+        return self.extract(backbone, images, sizes), []
 
 
 def strides_to_read(neck: type[Neck], strides: Sequence[int], settings: Mapping[str, Any]) -> list[int]:

@@ -39,9 +39,13 @@ class FPN(Pyramid):
         return [lateral(x) for lateral, x in zip(self.laterals, maps, strict=True)]
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
-        merged = self.lateral_maps(maps)
+        return self.top_down(self.lateral_maps(maps), maps[-1])
+
+    def top_down(self, laterals: Sequence[Tensor], top: Tensor) -> list[Tensor]:
+        """`top` is the backbone's last map."""
+        merged = list(laterals)
         for i in reversed(range(len(merged) - 1)):
             merged[i] = merged[i] + resize_like(merged[i + 1], merged[i])
         wanted = merge_spare(merged[: self.kept.stop], self.kept)
         smoothed = [output(x) for output, x in zip(self.outputs, wanted, strict=True)]
-        return self.adapter(smoothed, maps[-1] if self.from_backbone else None)
+        return self.adapter(smoothed, top if self.from_backbone else None)

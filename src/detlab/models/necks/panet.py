@@ -1,6 +1,6 @@
 """Liu et al., "Path Aggregation Network for Instance Segmentation", 2018: the bottom-up path after an FPN.
 
-The paper's other parts, adaptive feature pooling and fully connected fusion, act on regions, not in the neck.
+A region detector adds the paper's adaptive feature pooling. Its fully connected fusion of masks is left out.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ from detlab.structures import Level
 
 
 class PANet(Pyramid):
+    roi_fusion = "max"
+
     def __init__(
         self,
         given: Sequence[Level],

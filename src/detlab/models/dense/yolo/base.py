@@ -76,8 +76,8 @@ class YOLO(DenseDetector):
 
     def loss_terms(self, match: Match, batch: Batch) -> dict[str, Tensor]:
         sums = {
-            "class": self.class_sums(match, self.class_weights(match)),
-            "box": self.box_sums(match, self.box_weights(match, batch)),
+            "class": match.class_sums(self.class_loss, self.class_weights(match)),
+            "box": match.box_sums(self.box_loss, self.box_weights(match, batch)),
             "objectness": (self.objectness_errors(match) * match.counted).sum(1),
         }
         return {name: self.normalised(each, match) for name, each in sums.items()}

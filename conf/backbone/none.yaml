@@ -1,0 +1,2 @@
+# For a model that has no network.
+name: none

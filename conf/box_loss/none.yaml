@@ -1,0 +1,2 @@
+# For a model whose network learns no boxes.
+name: none

@@ -1,0 +1,2 @@
+# For a model that learns no classes.
+name: none

@@ -1,0 +1,31 @@
+# @package _global_
+# Cascade R-CNN with Mask R-CNN's mask head (Cai and Vasconcelos, 2019).
+defaults:
+  - /backbone: resnet50
+  - /neck: fpn
+  - /loss: cross_entropy
+  - /box_loss: smooth_l1
+  - /assigner: none
+  - /proposals: rpn
+  - /roi: align
+  - /nms: hard
+  - /augment: standard
+  - /schedule: auto
+  - _self_
+
+model:
+  name: region_masks
+  min_level: 2
+  max_level: 5
+  width: 256
+  head: connected
+  hidden: [1024, 1024]
+  ious: [0.5, 0.6, 0.7]
+  cascade: cascade  # or the paper's baselines: iterative, integral
+  per_class_boxes: false
+  samples: 128  # the regions of an image that a step learns from
+  positive_share: 0.25
+  mask_size: 14  # of the pooled region; masks are twice that
+  mask_width: 256
+  mask_depth: 4
+  score_threshold: 0.05

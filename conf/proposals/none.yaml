@@ -1,0 +1,2 @@
+# For a one-stage model.
+name: none

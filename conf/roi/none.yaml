@@ -1,0 +1,2 @@
+# For a model that reads no regions.
+name: none

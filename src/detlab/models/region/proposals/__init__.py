@@ -1,0 +1,1 @@
+"""Where a region detector's candidate boxes come from."""

@@ -1,0 +1,192 @@
+"""R-CNN's last two stages of training (Girshick et al., 2014, section 2.3 and appendix C).
+
+An SVM's positives are the labelled boxes alone, and its negatives the proposals that overlap its class by under 0.3.
+Those are too many to hold, so one pass over the images keeps only the ones inside the margin, and solves again as
+they mount up. The box regression learns from proposals that overlap an object by 0.6.
+
+Each rank reads its own images, and all solve the same problems.
+"""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from itertools import islice
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from detlab.errors import missing_extra
+from detlab.models.dense.priors import Grid
+from detlab.models.region.sampling import paired
+from detlab.models.region.svms import SVMDetector
+from detlab.ops.boxes import iou
+from detlab.structures import Batch, Regions
+from detlab.training.ranks import from_every_rank
+from detlab.training.stopping import stop_requested
+
+log = logging.getLogger(__name__)
+
+NEGATIVE_IOU, REGRESSION_IOU = 0.3, 0.6
+MEAN_NORM = 20  # that features are scaled to, which the SVM's cost and the ridge assume
+POSITIVE_WEIGHT, BIAS_FEATURE = 2, 10
+HARD, EASY = -1.0001, -1.2  # a negative is taken above the one margin, and dropped again below the other
+NEW_BEFORE_SOLVING = 2000
+HARDEST_PER_IMAGE = 200  # for a class; before the first solution, every negative is hard
+UNSEEN_MARGIN = -10.0  # of a class that has no object
+IMAGES_PER_EXCHANGE = 4
+
+Autocast = Callable[[], AbstractContextManager[Any]]
+
+
+def linear_svc() -> Any:
+    try:
+        from sklearn.svm import LinearSVC
+    except ImportError as error:
+        raise missing_extra("Fitting SVMs", "region") from error
+    return LinearSVC
+
+
+class MinedSVM:
+    """One class against the rest. `weights` [D + 1] act on features as they come, and end in the bias."""
+
+    def __init__(self, positives: Tensor, scale: float, cost: float) -> None:
+        self.positives, self.scale, self.cost = positives, scale, cost
+        self.negatives, self._new, self._solved = [positives[:0]], 0, False
+        self.weights = torch.zeros(positives.shape[1] + 1)
+        self.weights[-1] = 0 if len(positives) else UNSEEN_MARGIN
+
+    def margins(self, features: Tensor) -> Tensor:
+        return features @ self.weights[:-1] + self.weights[-1]
+
+    def hardest(self, features: Tensor) -> Tensor:
+        margins, order = self.margins(features).sort(descending=True, stable=True)
+        return features[order[margins > HARD][:HARDEST_PER_IMAGE]]
+
+    def add(self, negatives: Tensor) -> None:
+        self.negatives.append(negatives)
+        self._new += len(negatives)
+        if self._new >= NEW_BEFORE_SOLVING or not self._solved:
+            self.solve()
+
+    def solve(self) -> None:
+        if not self._new:
+            return
+        negatives = torch.cat(self.negatives)
+        svm = linear_svc()(
+            loss="hinge",
+            C=self.cost,
+            class_weight={1: POSITIVE_WEIGHT},
+            intercept_scaling=BIAS_FEATURE,
+            random_state=0,
+        )
+        with warnings.catch_warnings(action="ignore"):  # of a last digit that has not converged
+            svm.fit(
+                (torch.cat([self.positives, negatives]) * self.scale).numpy(),
+                [1] * len(self.positives) + [0] * len(negatives),
+            )
+        self.weights = torch.tensor([*(svm.coef_[0] * self.scale), *svm.intercept_], dtype=torch.float32)
+        self.negatives, self._new, self._solved = [negatives[self.margins(negatives) >= EASY]], 0, True
+
+
+def ridge_regression(features: Tensor, targets: Tensor, ridge: float) -> Tensor:
+    """[N, P] and [N, 4] -> [P + 1, 4], the unpenalised bias last. It is solved in the smaller of N and P."""
+    if not len(features):
+        return torch.zeros(features.shape[1] + 1, 4)
+    scale, centre = _scale_of(features), features.mean(0)
+    x, y = (features - centre) * scale, targets - targets.mean(0)
+    gram = x @ x.T if len(x) < x.shape[1] else x.T @ x
+    gram.diagonal().add_(ridge)
+    weights = scale * (
+        x.T @ torch.linalg.solve(gram, y) if len(x) < x.shape[1] else torch.linalg.solve(gram, x.T @ y)
+    )
+    return torch.cat([weights, (targets.mean(0) - centre @ weights)[None]])
+
+
+def _scale_of(features: Tensor) -> float:
+    return MEAN_NORM / max(float(features.norm(dim=1).mean()), 1e-6) if len(features) else 1.0
+
+
+class _Findings(NamedTuple):
+    """What one image gives each class."""
+
+    negatives: list[Tensor]
+    near: list[tuple[Tensor, Tensor]]  # pooled features, and the offsets to their objects
+
+
+def fit_svms(detector: SVMDetector, batches: Callable[[], Iterable[Batch]], autocast: Autocast) -> None:
+    """`batches` gives this rank's images one at a time. An interruption leaves the detector unfitted."""
+    log.info("Fitting the SVMs and the box regression.")
+    classes = range(len(detector.svms))
+    objects = list(_from_all_ranks(_objects(detector, batch, autocast) for batch in batches()))
+    if not objects:
+        return
+    hidden, labels = map(torch.cat, zip(*objects, strict=True))
+    scale, counts = _scale_of(hidden), labels.bincount(minlength=len(classes)).clamp(min=1)
+    svms = [MinedSVM(hidden[labels == label], scale, detector.svm_cost) for label in classes]
+    near: list[list[tuple[Tensor, Tensor]]] = [[] for _ in classes]
+    per_object = detector.ridge_samples / counts
+    for found in _from_all_ranks(
+        _findings(detector, batch, autocast, svms, per_object) for batch in batches()
+    ):
+        for label in classes:
+            svms[label].add(found.negatives[label])
+            near[label].append(found.near[label])
+    if any(from_every_rank(stop_requested())):
+        return
+    for label in classes:
+        svms[label].solve()
+        pooled, offsets = map(torch.cat, zip(*near[label], strict=True))
+        detector.svms[label] = svms[label].weights
+        detector.regressors[label] = ridge_regression(pooled, offsets, detector.ridge)
+    detector.fitted.fill_(True)
+
+
+def _from_all_ranks(own: Iterator[Any]) -> Iterator[Any]:
+    """Every rank's items in one order, a few at a time, until none has any left or one is told to stop."""
+    while True:
+        shares, stops = zip(
+            *from_every_rank((list(islice(own, IMAGES_PER_EXCHANGE)), stop_requested())), strict=True
+        )
+        if any(stops) or not any(shares):
+            return
+        yield from (item for share in shares for item in share)
+
+
+def _objects(detector: SVMDetector, batch: Batch, autocast: Autocast) -> tuple[Tensor, Tensor]:
+    targets = batch.targets
+    with autocast():
+        pool = detector.extractor.over(detector.scene(batch))
+        hidden = detector.features(pool, targets.boxes[0], targets.labels.new_zeros(1)).hidden
+    return hidden[targets.valid[0]].cpu(), targets.labels[targets.valid].cpu()
+
+
+def _findings(
+    detector: SVMDetector, batch: Batch, autocast: Autocast, svms: list[MinedSVM], per_object: Tensor
+) -> _Findings:
+    with autocast():
+        scene = detector.scene(batch)
+        regions: Regions = detector.proposals(
+            batch, scene.levels, detector.proposal_count, learning=False
+        ).regions
+        features = detector.features(
+            detector.extractor.over(scene), regions.boxes[0], batch.sizes.new_zeros(1)
+        )
+    (pooled, hidden), regions, targets = (
+        (each.cpu() for each in features),
+        regions.to("cpu"),
+        batch.targets.to("cpu"),
+    )
+    overlap, slots, may_be_background = (each[0] for each in paired(regions, targets))
+    boxes, objects, labels = regions.boxes[0], targets.boxes[0], targets.labels[0]
+    generator, found = torch.Generator().manual_seed(batch.rows[0]), _Findings([], [])
+    for label, svm in enumerate(svms):
+        own = targets.valid[0] & (labels == label)
+        apart = (iou(boxes[:, None], objects[own]) < NEGATIVE_IOU).all(1)
+        found.negatives.append(svm.hardest(hidden[apart & may_be_background]))
+        rows = ((overlap >= REGRESSION_IOU) & own[slots]).nonzero().flatten()
+        share = int(per_object[label] * own.sum() + torch.rand((), generator=generator))
+        rows = rows[torch.randperm(len(rows), generator=generator)[:share]]
+        found.near.append((pooled[rows], detector.coder.encode(objects[slots[rows]], Grid.of(boxes[rows]))))
+    return found
