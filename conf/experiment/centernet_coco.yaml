@@ -17,3 +17,4 @@ model:
   hints:
     resnet_weights: tv_in1k  # the papers' rates suit these, and not timm's newer ones
     neck_dcn: v2
+    heat_prior: 0.1

@@ -19,3 +19,5 @@ model:
   width: 64
   head_width: 64
   score_threshold: 0.01
+  hints:
+    lr: 1.0e-3  # of schedule=auto; layers this narrow learn slowly at the usual rate

@@ -1,6 +1,6 @@
 # AdamW with warm-up, length and weight averaging sized to the dataset.
 optimizer: adamw
-lr: 3.0e-4
+lr: ${oc.select:model.hints.lr,3.0e-4}
 backbone_lr_factor: auto  # follows the size of the backbone's weights
 momentum: 0.9
 beta2: 0.99  # at Adam's usual 0.999, a short run would never forget its first, large gradients

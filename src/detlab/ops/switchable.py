@@ -60,5 +60,6 @@ class SwitchableAtrousConv2d(nn.Module):
 
 
 def _moments(weight: Tensor) -> tuple[Tensor, Tensor]:
-    variance, mean = torch.var_mean(weight, (1, 2, 3), keepdim=True)
+    mean = weight.mean((1, 2, 3), keepdim=True)  # in two passes, since a CPU's `var_mean` is not vectorised
+    variance = (weight - mean).square().sum((1, 2, 3), keepdim=True) / (weight[0].numel() - 1)
     return mean, (variance + 1e-5).sqrt()

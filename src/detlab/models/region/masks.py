@@ -44,7 +44,7 @@ class MaskHead(nn.Module):
 
     def forward(self, pooled: Sequence[Tensor], columns: Tensor) -> Tensor:
         """The logits [N, 2S, 2S] of each region's own column [N]. Those of the other classes are never computed."""
-        x = strongest([conv(each) for conv, each in zip(self.first, pooled, strict=True)]).relu_()
+        x = strongest([conv(each) for conv, each in zip(self.first, pooled, strict=True)]).relu()
         for conv in self.later:
             x = conv(x).relu_()
         x = self.enlarge(x).relu_().permute(0, 2, 3, 1)
