@@ -36,6 +36,7 @@ model:
     size: ${oc.select:model.hints.by_compound.size.${model.compound},512}
     neck_repeats: ${oc.select:model.hints.by_compound.repeats.${model.compound},3}
     neck_fusion: ${oc.select:model.hints.by_compound.fusion.${model.compound},fast}
+    lr: 1.0e-3  # of schedule=auto; layers this narrow learn slowly at the usual rate
     negative_iou: 0.5
     best_prior: claimed
     focal_gamma: 1.5
