@@ -30,7 +30,7 @@ def draw_curves(history: Sequence[Mapping[str, float]], metric: str, path: Path)
         axes.set(title=title, xlabel="epoch")
         axes.set_ylim(0, 1.02 if title == "Validation" else None)
         axes.grid(alpha=0.3)
-        if len(keys) > 1:
+        if keys and title != "Learning rate":
             axes.legend()
     with atomic_write(path) as file:
         figure.savefig(file, format="png", dpi=100)

@@ -16,7 +16,7 @@ from detlab.training.ranks import maximum_over_ranks
 from detlab.training.svm_fitting import fit_svms, linear_svc
 
 FITTING_SHARE = 0.35  # of a time budget; the SVMs take as many images as that allows
-FITTING_COST = 1.3  # of an image, as a multiple of its prediction
+FITTING_COST = 1.1  # of an image, as a multiple of its prediction
 
 
 class RegionModule(DetectionModule):
