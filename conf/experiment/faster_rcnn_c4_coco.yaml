@@ -20,6 +20,7 @@ model:
     resnet_weights: tv_in1k  # the papers' rates suit these, and not timm's newer ones
     proposals: 1000
     rpn_anchors: fixed
+    rpn_min_anchors: 1
     rpn_training_candidates: 12000
     rpn_training_count: 2000
     rpn_candidates: 6000

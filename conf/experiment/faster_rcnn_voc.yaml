@@ -23,6 +23,7 @@ model:
   dropout: 0.5
   hints:
     rpn_anchors: fixed
+    rpn_min_anchors: 1
     rpn_anchor_sizes: [128, 256, 512]
     rpn_border_anchors: false
     rpn_candidates: 6000

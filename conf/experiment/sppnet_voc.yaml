@@ -1,8 +1,9 @@
 # @package _global_
-# SPP-Net with ZF-5 on VOC 07 as published: five scales, 300,000 steps of 128 regions.
+# SPP-Net on VOC 07 as published, but on AlexNet, as ZF-5 has no weights: five scales, 300,000 steps of 128 regions.
 defaults:
   - override /data: voc
   - override /model: sppnet
+  - override /backbone: alexnet
   - override /augment: flip
   - override /schedule: rcnn
 

@@ -9,4 +9,5 @@ samples: 256  # the anchors of an image that a step learns from
 anchors: ${oc.select:model.hints.rpn_anchors,auto}  # reach down to small objects; or fixed, or kmeans
 anchor_sizes: ${oc.select:model.hints.rpn_anchor_sizes,auto}  # 32 to 512: one on each level, or all on a single one
 anchor_ratios: [0.5, 1.0, 2.0]
+min_anchors: ${oc.select:model.hints.rpn_min_anchors,auto}  # positives of an object: 1 on a pyramid, else 9
 border_anchors: ${oc.select:model.hints.rpn_border_anchors,true}  # whether those that cross the edge learn

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from detlab.cli import progress
+from detlab.reports import progress
 from tests.commands import detlab
 from tests.data.writers import Sample, write_coco, write_yolo
 from tests.in_process import command

@@ -96,6 +96,7 @@ def test_every_neck_trains_on_every_family_of_backbones(family, monkeypatch):
             return make(parts, kind, *context)
         if (strides := tuple(context[0])) not in made:
             made[strides] = make(parts, kind, *context)
+        parts.used.add(kind)
         return made[strides]
 
     monkeypatch.setattr(Parts, "build", reusing)

@@ -80,7 +80,7 @@ def test_a_perfect_model_and_an_empty_split_say_so(report):
 
 def test_proposals_get_their_recall_and_no_figures_that_need_classes(report):
     page = report(table([(0, 1, *BOX)]), found([(0, 0, 0, 0, 5, 5, 0.9), (0, 0, *BOX, 0.1)]), proposals=True)
-    assert page.text.endswith("1 0.000 0.000 10 1.000 1.000")
+    assert page.text.endswith("1 0.000 0.000 10 1.000 1.000 100 1.000 1.000")
     assert "mAP" not in page.text
 
 

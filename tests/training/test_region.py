@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ import torch
 from sklearn.linear_model import Ridge
 
 from detlab.data.pipeline.augment import Augment
+from detlab.data.source import Source
+from detlab.data.splits import load_val
 from detlab.datamodules import proposals
 from detlab.datamodules.base import DetectionDataModule
 from detlab.models.parts import build_detector
@@ -17,6 +20,7 @@ from detlab.ops.boxes import iou
 from detlab.ops.grouping import BoxFinder
 from detlab.runs import RunFolder
 from detlab.training import svm_fitting
+from detlab.training.region import every_class_first
 from detlab.weights.checkpoint import Checkpoint
 from tests.helpers import assert_close, composed, make_batch, with_proposals
 from tests.in_process import command
@@ -128,6 +132,14 @@ def test_an_svms_positives_are_the_objects_and_its_negatives_overlap_its_class_b
     found = svm_fitting._findings(detector, batch, nullcontext, svms, torch.tensor([9, 9]))
     assert [each.flatten().tolist() for each in found.negatives] == [[29, 31, 59, 61], [29]]
     assert [pooled.flatten().tolist() for pooled, _ in found.near] == [[], [61]]
+
+
+def test_a_short_fit_sees_every_class_and_a_late_one_stops_after_an_exchange():
+    table = load_val(Source(format="shapes", val_images=50))
+    table = replace(table, labels=(table.image_of_each_object() == 31).astype(np.int32))
+    rows, essential = every_class_first(table, seed=0)
+    assert (sorted(rows), essential, 31 in rows[:2]) == (list(range(50)), 2, True)
+    assert list(svm_fitting._from_all_ranks(iter(range(50)), deadline=0)) == [0, 1, 2, 3]
 
 
 def test_mining_finds_the_svm_of_all_the_negatives_while_holding_few(monkeypatch):

@@ -1,4 +1,4 @@
-"""A run folder of each released format version opens whole. Those under released/ are never edited."""
+"""Run folders of each released format version open whole. Those under released/ are never edited."""
 
 import json
 import shutil
@@ -15,9 +15,9 @@ RELEASED = Path(__file__).parent / "released"
 VERSIONS = range(1, max(checkpoint.FORMAT_VERSION, runs.FORMAT_VERSION) + 1)
 
 
-@pytest.fixture(params=VERSIONS)
+@pytest.fixture(params=[f"v{version}/{family}" for version in VERSIONS for family in ("dense", "region")])
 def run(request, tmp_path):
-    return RunFolder(shutil.copytree(RELEASED / f"v{request.param}", tmp_path / "run"))
+    return RunFolder(shutil.copytree(RELEASED / request.param, tmp_path / "run"))
 
 
 def test_its_weights_find_what_they_found(run, tmp_path):

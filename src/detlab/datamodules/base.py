@@ -73,12 +73,13 @@ class DetectionDataModule(LightningDataModule):
             raise DetlabError("The training data has no masks; choose a model that learns boxes alone.")
         self._with_masks = True
 
-    def find_proposals(self, detector: Detector, training: bool) -> None:
+    def find_proposals(self, detector: Detector, training: bool, devices: int = 1) -> None:
         """Have the batches carry the detector's slow proposals, if it has any, which are then found only once."""
         if slow := detector.slow_proposals():
-            self.val = with_proposals(self.val, self.settings.resize_rule, *slow)
+            workers = cores() // devices if self.settings.workers == "auto" else self.settings.workers
+            self.val = with_proposals(self.val, self.settings.resize_rule, *slow, workers)
             if training:
-                self.train = with_proposals(self.train, self.settings.resize_rule, *slow)
+                self.train = with_proposals(self.train, self.settings.resize_rule, *slow, workers)
 
     def read_val(self, classes: Classes | None = None, part: Part | None = None) -> None:
         self.val = load_val(self.settings, classes, part)

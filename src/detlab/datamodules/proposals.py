@@ -16,7 +16,7 @@ from detlab.data.pipeline.resize import Resize
 from detlab.data.pipeline.samples import load_sample
 from detlab.data.progress import unseen
 from detlab.data.table import Annotations, Packed, StoredProposals
-from detlab.datamodules.workers import cores, leave_signals_to_the_trainer
+from detlab.datamodules.workers import leave_signals_to_the_trainer
 from detlab.errors import DetlabError
 from detlab.files import atomic_write
 from detlab.ops.grouping import BoxFinder, opencv
@@ -64,15 +64,18 @@ class _Finding(Dataset[bytes | DetlabError]):
         return boxes.tobytes()
 
 
-def with_proposals(table: Annotations, resize: Resize, finder: BoxFinder, count: int) -> Annotations:
+def with_proposals(
+    table: Annotations, resize: Resize, finder: BoxFinder, count: int, workers: int
+) -> Annotations:
     # In an order of its own, so that the ranks and jobs that start together do each other's work.
     rows = np.random.default_rng().permutation(len(table)).tolist()
+    workers = min(workers, len(rows) // 4)
     loader = DataLoader(
         _Finding(table, resize, finder, cache_folder()),
         batch_size=None,
         sampler=rows,
-        num_workers=min(cores(), len(rows) // 4),
-        prefetch_factor=8 if len(rows) >= 4 else None,  # or all would wait for each slow image
+        num_workers=workers,
+        prefetch_factor=8 if workers else None,  # or all would wait for each slow image
         collate_fn=_as_it_is,
         worker_init_fn=leave_signals_to_the_trainer,
     )
@@ -83,7 +86,7 @@ def with_proposals(table: Annotations, resize: Resize, finder: BoxFinder, count:
                 raise boxes
             found[row] = boxes[: count * BYTES_PER_BOX]
             progress(f"Finding proposals in {len(rows):,} images", len(found), len(rows))
-    stored = StoredProposals(Packed.of(found[row] for row in range(len(table))), resize(table.sizes))
+    stored = StoredProposals(Packed.of(found.pop(row) for row in range(len(table))), resize(table.sizes))
     return replace(table, proposals=stored)
 
 

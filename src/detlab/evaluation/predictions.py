@@ -22,6 +22,7 @@ from detlab.files import atomic_write
 log = logging.getLogger(__name__)
 
 _ABSENT = msgspec.Raw()
+_RESULTS_AT_ONCE = 100_000  # as objects, when writing; proposals run to millions
 
 
 @dataclass(frozen=True)
@@ -86,16 +87,23 @@ def write_predictions(
     """Write COCO's result format, with the ids that the dataset's own files use. `proposals` get no category."""
     categories = [None] if proposals else truth.classes.ids
     columns = predictions.images, predictions.labels, to_xywh(predictions.boxes), predictions.scores
-    results = [
-        _Result(image_id=truth.image_ids[image], category_id=categories[label], bbox=box, score=score)
-        for image, label, box, score in zip(*(column.tolist() for column in columns), strict=True)
-    ]
-    if predictions.masks is not None:
-        masks = run_lengths(predictions.masks, truth.sizes[predictions.images])
-        for result, mask in zip(results, masks, strict=True):
-            result.segmentation = msgspec.Raw(msgspec.json.encode(mask))
     with atomic_write(path) as file:
-        file.write(msgspec.json.encode(results))
+        file.write(b"[")
+        for start in range(0, len(predictions), _RESULTS_AT_ONCE):
+            rows = zip(
+                *(column[start : start + _RESULTS_AT_ONCE].tolist() for column in columns), strict=True
+            )
+            results = []
+            for row, (image, label, box, score) in enumerate(rows, start):
+                result = _Result(
+                    image_id=truth.image_ids[image], category_id=categories[label], bbox=box, score=score
+                )
+                if predictions.masks is not None:
+                    mask = {"size": truth.sizes[image].tolist(), "counts": predictions.masks[row].decode()}
+                    result.segmentation = msgspec.Raw(msgspec.json.encode(mask))
+                results.append(result)
+            file.write(b"," * bool(start) + msgspec.json.encode(results)[1:-1])
+        file.write(b"]")
 
 
 def names_only_images_of(path: Path, truth: Annotations) -> bool:

@@ -50,7 +50,7 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     config = config.model_copy(update={"proposals": config.proposals or not detector.has_classes})
     classes = checkpoint.classes if detector.has_classes else None
     data.read_val(classes, lambda whole: unseen_part(whole, checkpoint.kept_for_training.numpy()))
-    data.find_proposals(detector, training=False)
+    data.find_proposals(detector, training=False, devices=hardware.devices)
 
     tune_process()
     module = ValidationModule(detector, data)

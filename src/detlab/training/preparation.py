@@ -42,7 +42,7 @@ def prepare_module(
     torch.manual_seed(config.seed)
     detector = build_detector(architecture, len(data.train.classes), None if last else fetch_imagenet_weights)
     detector.max_dets = config.max_dets
-    data.find_proposals(detector, training=has_weights(detector))
+    data.find_proposals(detector, has_weights(detector), config.trainer.devices)
     module = MODULES[detector.family](detector, data, config.schedule, _plan(config, data))
     if last:
         if not last.training or last.training["train_fingerprint"] != data.train.fingerprint():

@@ -1,5 +1,7 @@
 """What the region family adds to the shared LightningModule."""
 
+import logging
+import math
 from dataclasses import replace
 from functools import cached_property
 from time import monotonic
@@ -8,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from detlab.data.table import Annotations
 from detlab.models.dense.priors import Priors
 from detlab.models.region.svms import SVMDetector
 from detlab.structures import Batch
@@ -15,8 +18,13 @@ from detlab.training.module import DetectionModule
 from detlab.training.ranks import maximum_over_ranks
 from detlab.training.svm_fitting import fit_svms, linear_svc
 
+log = logging.getLogger(__name__)
+
 FITTING_SHARE = 0.35  # of a time budget; the SVMs take as many images as that allows
 FITTING_COST = 1.1  # of an image, as a multiple of its prediction
+MINING_OVERRUN = 1.1  # past that share, mining stops, as it does where the host is far slower than the device
+MOST_KEPT_BACK = 0.7  # of a time budget, from the fine-tuning
+LEADING_IMAGES = 5  # of each class
 
 
 class RegionModule(DetectionModule):
@@ -41,9 +49,16 @@ class SVMModule(RegionModule):
         return self.scored_detector
 
     def on_train_start(self) -> None:
-        if self.plan.seconds:
-            images = FITTING_COST * len(self._rows) + len(self.data.val)
-            self.progress.validation_seconds = images * self._seconds_per_image
+        if not (budget := self.plan.seconds):
+            return
+        needed = (FITTING_COST * len(self._rows) + len(self.data.val)) * self._seconds_per_image
+        self.progress.validation_seconds = min(needed, MOST_KEPT_BACK * budget)
+        if needed > MOST_KEPT_BACK * budget:
+            log.warning(
+                "The SVMs and one validation take about %.0f s, so the run may overrun its %.0f s; "
+                "raise time, or set data.limit_val.",
+                *(needed, budget),
+            )
 
     def on_train_batch_start(self, batch: Batch, batch_index: int) -> None:
         super().on_train_batch_start(batch, batch_index)
@@ -51,12 +66,16 @@ class SVMModule(RegionModule):
 
     def on_validation_start(self) -> None:
         super().on_validation_start()
+        if self.svm_detector.fitted:  # the run was interrupted in the validation itself
+            return
         own = self._rows[self.global_rank :: self.trainer.world_size]
+        seconds = MINING_OVERRUN * FITTING_SHARE * (self.plan.seconds or math.inf)
         with torch.no_grad():
             fit_svms(
                 self.svm_detector,
                 lambda: map(self._on_device, self.data.unaugmented_loader(own)),
                 self._autocast,
+                deadline=monotonic() + seconds,
             )
 
     def _on_device(self, batch: Any) -> Batch:
@@ -69,12 +88,11 @@ class SVMModule(RegionModule):
 
     @cached_property
     def _rows(self) -> list[int]:
-        rows = np.random.default_rng(self.data.seed).permutation(len(self.data.train)).tolist()
+        rows, essential = every_class_first(self.data.train, self.data.seed)
         if not self.plan.seconds:
             return rows
-        return rows[
-            : max(1, int(FITTING_SHARE * self.plan.seconds / (FITTING_COST * self._seconds_per_image)))
-        ]
+        affordable = int(FITTING_SHARE * self.plan.seconds / (FITTING_COST * self._seconds_per_image))
+        return rows[: max(essential, affordable)]
 
     @cached_property
     def _seconds_per_image(self) -> float:
@@ -88,3 +106,13 @@ class SVMModule(RegionModule):
             times.append(monotonic() - start)
         detector.train(training)
         return maximum_over_ranks(float(np.mean(times[1:])))[0] / self.trainer.world_size
+
+
+def every_class_first(table: Annotations, seed: int) -> tuple[list[int], int]:
+    """The rows in a random order, led by a few images of each class, and how many of them show every class once."""
+    order = np.random.default_rng(seed).permutation(len(table))
+    places, turns = order.argsort()[table.image_of_each_object()], np.full(len(table), LEADING_IMAGES)
+    for label in range(len(table.classes)):
+        first = np.unique(places[(table.labels == label) & ~table.crowd])[:LEADING_IMAGES]
+        turns[first] = np.minimum(turns[first], np.arange(len(first)))
+    return order[turns.argsort(kind="stable")].tolist(), int((turns == 0).sum())

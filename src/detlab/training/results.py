@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from detlab.data.table import Annotations
-from detlab.evaluation.predictions import read_predictions
+from detlab.evaluation.predictions import Predictions, read_predictions
 from detlab.inference.measure import measure_cost
 from detlab.reports.curves import draw_curves
 from detlab.reports.samples import draw_proposals, draw_samples, sample_rows
@@ -23,7 +23,8 @@ def final_results(
     config: TrainConfig, module: DetectionModule, device: torch.device, run: RunFolder
 ) -> dict[str, Any]:
     best, data = Checkpoint.load(run.best), module.data
-    _save_samples(data.val, run, proposals=not module.detector.has_classes)
+    latest = module.predictions if best.step == module.progress.step else None
+    _save_samples(data.val, latest, run, proposals=not module.detector.has_classes)
     draw_curves(run.read_history(), config.metric, run.curves)
     cost = measure_cost(
         best.detector(), data.val, data.settings.resize_rule, device, autocast_type(config.trainer)
@@ -46,9 +47,11 @@ def final_results(
     }
 
 
-def _save_samples(truth: Annotations, run: RunFolder, proposals: bool) -> None:
+def _save_samples(
+    truth: Annotations, predictions: Predictions | None, run: RunFolder, proposals: bool
+) -> None:
     rows = sample_rows(truth, SAMPLES)
-    predictions = read_predictions(run.predictions, truth, proposals=proposals)
+    predictions = predictions or read_predictions(run.predictions, truth, proposals=proposals)
     pictures = (draw_proposals if proposals else draw_samples)(truth, predictions, rows)
     run.samples.mkdir(exist_ok=True)
     for row, picture in zip(rows, pictures, strict=True):

@@ -8,10 +8,12 @@ Each rank reads its own images, and all solve the same problems.
 """
 
 import logging
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
+from time import monotonic
 from typing import Any, NamedTuple
 
 import torch
@@ -36,6 +38,7 @@ NEW_BEFORE_SOLVING = 2000
 HARDEST_PER_IMAGE = 200  # for a class; before the first solution, every negative is hard
 UNSEEN_MARGIN = -10.0  # of a class that has no object
 IMAGES_PER_EXCHANGE = 4
+MOST_POOLED_VALUES = 2**31  # that the regression's samples may hold over all classes: 4 GB
 
 Autocast = Callable[[], AbstractContextManager[Any]]
 
@@ -65,7 +68,7 @@ class MinedSVM:
         return features[order[margins > HARD][:HARDEST_PER_IMAGE]]
 
     def add(self, negatives: Tensor) -> None:
-        self.negatives.append(negatives)
+        self.negatives += [negatives] * bool(len(negatives))
         self._new += len(negatives)
         if self._new >= NEW_BEFORE_SOLVING or not self._solved:
             self.solve()
@@ -115,43 +118,58 @@ class _Findings(NamedTuple):
     near: list[tuple[Tensor, Tensor]]  # pooled features, and the offsets to their objects
 
 
-def fit_svms(detector: SVMDetector, batches: Callable[[], Iterable[Batch]], autocast: Autocast) -> None:
-    """`batches` gives this rank's images one at a time. An interruption leaves the detector unfitted."""
+def fit_svms(
+    detector: SVMDetector, batches: Callable[[], Iterable[Batch]], autocast: Autocast, deadline: float
+) -> None:
+    """`batches` gives this rank's images one at a time. Mining ends early once `monotonic` passes the `deadline`.
+
+    An interruption leaves the detector unfitted.
+    """
     log.info("Fitting the SVMs and the box regression.")
-    classes = range(len(detector.svms))
-    objects = list(_from_all_ranks(_objects(detector, batch, autocast) for batch in batches()))
-    if not objects:
+    svms = _unsolved_svms(
+        detector, _from_all_ranks(_objects(detector, batch, autocast) for batch in batches())
+    )
+    if not svms:
         return
-    hidden, labels = map(torch.cat, zip(*objects, strict=True))
-    scale, counts = _scale_of(hidden), labels.bincount(minlength=len(classes)).clamp(min=1)
-    svms = [MinedSVM(hidden[labels == label], scale, detector.svm_cost) for label in classes]
-    near: list[list[tuple[Tensor, Tensor]]] = [[] for _ in classes]
-    per_object = detector.ridge_samples / counts
-    for found in _from_all_ranks(
-        _findings(detector, batch, autocast, svms, per_object) for batch in batches()
-    ):
-        for label in classes:
-            svms[label].add(found.negatives[label])
-            near[label].append(found.near[label])
+    width = detector.regressors.shape[1] - 1
+    samples = min(detector.ridge_samples, MOST_POOLED_VALUES / (len(svms) * width))
+    per_object = samples / torch.tensor([max(1, len(svm.positives)) for svm in svms])
+    near = [[(torch.zeros(0, width, dtype=torch.bfloat16), torch.zeros(0, 4))] for _ in svms]
+    findings = (_findings(detector, batch, autocast, svms, per_object) for batch in batches())
+    for found in _from_all_ranks(findings, deadline):
+        for svm, negatives, kept, pair in zip(svms, found.negatives, near, found.near, strict=True):
+            svm.add(negatives)
+            kept += [pair] * bool(len(pair[0]))
     if any(from_every_rank(stop_requested())):
         return
-    for label in classes:
-        svms[label].solve()
-        pooled, offsets = map(torch.cat, zip(*near[label], strict=True))
-        detector.svms[label] = svms[label].weights
-        detector.regressors[label] = ridge_regression(pooled, offsets, detector.ridge)
+    for label, (svm, kept) in enumerate(zip(svms, near, strict=True)):
+        svm.solve()
+        pooled, offsets = map(torch.cat, zip(*kept, strict=True))
+        detector.svms[label] = svm.weights
+        detector.regressors[label] = ridge_regression(pooled.float(), offsets, detector.ridge)
     detector.fitted.fill_(True)
 
 
-def _from_all_ranks(own: Iterator[Any]) -> Iterator[Any]:
-    """Every rank's items in one order, a few at a time, until none has any left or one is told to stop."""
+def _unsolved_svms(detector: SVMDetector, objects: Iterable[tuple[Tensor, Tensor]]) -> list[MinedSVM]:
+    if not (listed := list(objects)):
+        return []
+    hidden, labels = map(torch.cat, zip(*listed, strict=True))
+    scale = _scale_of(hidden)
+    return [
+        MinedSVM(hidden[labels == label], scale, detector.svm_cost) for label in range(len(detector.svms))
+    ]
+
+
+def _from_all_ranks(own: Iterator[Any], deadline: float = math.inf) -> Iterator[Any]:
+    """Every rank's items in one order, a few at a time, until none has any left, or one is late or told to stop."""
     while True:
+        share = list(islice(own, IMAGES_PER_EXCHANGE))
         shares, stops = zip(
-            *from_every_rank((list(islice(own, IMAGES_PER_EXCHANGE)), stop_requested())), strict=True
+            *from_every_rank((share, stop_requested() or monotonic() > deadline)), strict=True
         )
+        yield from (item for each in shares for item in each)
         if any(stops) or not any(shares):
             return
-        yield from (item for share in shares for item in share)
 
 
 def _objects(detector: SVMDetector, batch: Batch, autocast: Autocast) -> tuple[Tensor, Tensor]:
@@ -173,11 +191,7 @@ def _findings(
         features = detector.features(
             detector.extractor.over(scene), regions.boxes[0], batch.sizes.new_zeros(1)
         )
-    (pooled, hidden), regions, targets = (
-        (each.cpu() for each in features),
-        regions.to("cpu"),
-        batch.targets.to("cpu"),
-    )
+    hidden, regions, targets = features.hidden.cpu(), regions.to("cpu"), batch.targets.to("cpu")
     overlap, slots, may_be_background = (each[0] for each in paired(regions, targets))
     boxes, objects, labels = regions.boxes[0], targets.boxes[0], targets.labels[0]
     generator, found = torch.Generator().manual_seed(batch.rows[0]), _Findings([], [])
@@ -188,5 +202,6 @@ def _findings(
         rows = ((overlap >= REGRESSION_IOU) & own[slots]).nonzero().flatten()
         share = int(per_object[label] * own.sum() + torch.rand((), generator=generator))
         rows = rows[torch.randperm(len(rows), generator=generator)[:share]]
-        found.near.append((pooled[rows], detector.coder.encode(objects[slots[rows]], Grid.of(boxes[rows]))))
+        pooled = features.pooled[rows].to("cpu", torch.bfloat16)
+        found.near.append((pooled, detector.coder.encode(objects[slots[rows]], Grid.of(boxes[rows]))))
     return found

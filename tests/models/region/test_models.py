@@ -146,6 +146,9 @@ def test_the_rpn_learns_only_anchors_inside_the_image_when_told_to_and_a_sixth_l
     words = "model.min_level=4", "model.max_level=4", "proposals.anchor_sizes=[128]"  # all cross the edge
     assert build("rpn", *words).loss(batch)["proposal_class"] > 0
     assert build("rpn", *words, "proposals.border_anchors=false").loss(batch)["proposal_class"] == 0
+    # The object fits an anchor of 64 best, but only those of 20 lie inside the image.
+    words = *words[:2], "proposals.anchor_sizes=[20,64]", "proposals.border_anchors=false"
+    assert build("rpn", *words).loss(batch)["proposal_box"] > 0
 
 
 class Oracle(torch.nn.Module):
@@ -300,6 +303,9 @@ def test_panet_and_augfpn_bring_their_ways_of_reading_regions():
         (["model=fast_rcnn", "assigner=atss"], "no use for assigner=atss"),
         (["model=faster_rcnn", "model.cascade=integral"], "needs several model.ious"),
         (["model=faster_rcnn", "loss.negatives_per_positive=2"], "does nothing where regions are sampled"),
+        (["model=rfcn", "model.positive_share=0.5"], "does nothing with model.hard_mining"),
+        (["model=rfcn", "model.dropout=0.5"], "no use for model.hidden or dropout"),
+        (["model=sppnet", "backbone=resnet18", "backbone.dcn=v1"], "set model.tune_backbone=true"),
         (["model=faster_rcnn_c4", "backbone=mobilenet"], "last stage can't be run on its own"),
     ],
 )

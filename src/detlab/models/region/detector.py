@@ -32,6 +32,7 @@ from detlab.structures import Batch, Detections, Regions, Targets
 
 AUXILIARY_WEIGHT, AUXILIARY_SIZE = 0.25, 7  # of AugFPN's consistent supervision
 PROPOSALS_PER_DETECTION = 3  # Faster R-CNN's 300 for 100
+HIDDEN, POSITIVE_SHARE = (1024, 1024), 0.25
 MIN_SIDE = 0.01  # of a detection, in pixels
 
 HeadKind = Literal["connected", "last_stage", "voting"]
@@ -57,13 +58,13 @@ class RegionDetector(ProposingDetector):
         max_level: LevelNumber = 5,
         width: PositiveInt | Literal["backbone"] = 256,
         head: HeadKind = "connected",
-        hidden: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (1024, 1024),
+        hidden: Annotated[Sequence[PositiveInt], Field(min_length=1)] = HIDDEN,
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0,
         ious: Annotated[Sequence[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)] = (0.5,),
         cascade: Cascade = "cascade",
         per_class_boxes: bool = True,
         samples: PositiveInt = 128,
-        positive_share: Share = 0.25,
+        positive_share: Share = POSITIVE_SHARE,
         background_iou: Share = 0.0,
         hard_mining: bool = False,
         score_threshold: Share = 0.01,
@@ -71,6 +72,14 @@ class RegionDetector(ProposingDetector):
         """Each image gives `samples` regions to a step. Background must overlap some object by `background_iou`."""
         super().__init__()
         _check(parts, head, ious, cascade)
+        if head != "connected" and (tuple(hidden), dropout) != (HIDDEN, 0):
+            raise MeaninglessCombination(
+                f"model.head={head} has no use for model.hidden or dropout; leave them out."
+            )
+        if hard_mining and positive_share != POSITIVE_SHARE:
+            raise MeaninglessCombination(
+                "model.positive_share does nothing with model.hard_mining; leave it out."
+            )
         self.backbone, self.neck = parts.features(strides_of(min_level, max_level), width)
         self.proposals = parts.build("proposals", parts, self.neck.levels)
         self.class_loss = parts.class_loss()

@@ -51,6 +51,16 @@ class SVMDetector(RegionDetector):
                 "SVMs need one stage with hidden layers; leave out model.ious and model.head."
             )
         if self.backbone.pretrained and not tune_backbone:
+            settings = parts.architecture["backbone"]
+            if (
+                settings.get("frozen_stages", "auto") != "auto"
+                or settings.get("dcn", "none") != "none"
+                or settings.get("sac")
+            ):
+                raise MeaninglessCombination(
+                    "backbone.frozen_stages, dcn and sac do nothing in a backbone that stays fixed; "
+                    "set model.tune_backbone=true."
+                )
             self.backbone.requires_grad_(False)
         self.svm_cost, self.ridge, self.ridge_samples, self.coder = (
             svm_cost,

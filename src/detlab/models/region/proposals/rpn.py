@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from detlab.errors import DetlabError
+from detlab.errors import DetlabError, MeaninglessCombination
 from detlab.models.dense.anchors import Fitting, Ratios, rounded_to_corners, with_ratios
 from detlab.models.dense.assigners.base import Assigner, Guesses, at_slots, in_ignored_region
 from detlab.models.dense.assigners.iou import IoUAssigner
@@ -38,6 +38,7 @@ SINGLE_LEVEL_SIDES = (32, 64, 128, 256, 512)
 PYRAMID_SIDE = 8  # in strides
 MAX_WIDTH = 512
 POSITIVE_SHARE = 0.5
+FAR_AWAY = -1e5
 
 Sides = Annotated[Sequence[PositiveFloat], Field(min_length=1)] | Literal["auto"]
 
@@ -62,8 +63,13 @@ class RPN(Proposals):
         anchor_ratios: Ratios = (0.5, 1.0, 2.0),
         anchor_convention: Literal["paper", "torchvision"] = "paper",
         border_anchors: bool = True,
+        min_anchors: PositiveInt | Literal["auto"] = "auto",
     ) -> None:
-        """Each level passes its best `candidates` to NMS. Without `border_anchors`, those over the edge never learn."""
+        """Each level passes its best `candidates` to NMS. Without `border_anchors`, those over the edge never learn.
+
+        An object's best `min_anchors` are positive whatever their overlap. The papers have 1, which on one coarse
+        level leaves small objects unproposed for long, so there `auto` is 9.
+        """
         super().__init__(count)
         self.candidates, self.training_limits = candidates, (training_candidates, training_count)
         self.nms_iou, self.samples, self.border_anchors = nms_iou, samples, border_anchors
@@ -74,10 +80,15 @@ class RPN(Proposals):
         shapes = list(map(rounded_to_corners, shapes)) if like_torchvision else shapes
         self.priors = Priors(strides, shapes, anchors, spreads_all=True, like_torchvision=like_torchvision)
         self.coder = DeltaCoder()
+        if parts.has("assigner") and min_anchors != "auto":
+            raise MeaninglessCombination(
+                "proposals.min_anchors is for the RPN's own rule; set it to auto, or assigner=none."
+            )
+        min_anchors = min_anchors if min_anchors != "auto" else 1 if len(levels) > 1 else 9
         self.assigner: Assigner = (
             parts.build("assigner")
             if parts.has("assigner")
-            else IoUAssigner(positive_iou=0.7, negative_iou=0.3)
+            else IoUAssigner(positive_iou=0.7, negative_iou=0.3, min_priors=min_anchors)
         )
         self.class_loss, self.box_loss = losses or (BinaryCrossEntropy(1, True, prior=0.5), SmoothL1Loss())
         bias = torch.cat([torch.zeros(4), self.class_loss.initial_bias()])
@@ -125,15 +136,18 @@ class RPN(Proposals):
             lambda: self.class_loss.scores(outputs.logits),
             1,
         )
-        assigned = self.assigner(grid, targets, guesses)
-        positive, negative = assigned.positive, ~assigned.positive & ~in_ignored_region(grid, targets)
-        if assigned.ignored is not None:
-            negative &= ~assigned.ignored
+        allowed, usable = ~in_ignored_region(grid, targets), grid
+        inside = torch.ones_like(allowed)
         if not self.border_anchors:
             inside = (grid.boxes[:, :2] >= 0).all(1) & (
                 grid.boxes[:, 2:] <= batch.sizes.flip(1)[:, None]
             ).all(2)
-            positive, negative = positive & inside, negative & inside
+            # Out of every object's reach, so that its best anchor is one of the others.
+            usable = replace(grid, centres=torch.where(inside.any(0)[:, None], grid.centres, FAR_AWAY))
+        assigned = self.assigner(usable, targets, guesses)
+        positive, negative = assigned.positive & inside, ~assigned.positive & allowed & inside
+        if assigned.ignored is not None:
+            negative &= ~assigned.ignored
         rows, taken = balanced_sample(positive, negative, self.samples, POSITIVE_SHARE)
 
         anchors, positive = grid.boxes[rows], at_slots(positive, rows) & taken
