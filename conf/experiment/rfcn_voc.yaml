@@ -27,6 +27,7 @@ model:
     rpn_border_anchors: false
     rpn_candidates: 6000
     rpn_training_candidates: 6000
+    nms_iou: 0.3
     interpolate_bins: false
     smooth_l1_beta: 1.0
     resnet_weights: tv_in1k

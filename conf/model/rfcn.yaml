@@ -20,10 +20,10 @@ model:
   width: 1024
   head: voting
   per_class_boxes: false
-  samples: 128  # the regions of an image that a step learns from
+  samples: 256  # of an image's 300 proposals; the paper's 128 fill up with positives where objects are many
   hard_mining: true
   score_threshold: 0.01
   hints:
     dilated: true
-    nms_iou: 0.3
+    lr: 1.0e-3  # of schedule=auto; a vote over 49 bins moves slowly at the usual rate
     rpn_training_count: 300

@@ -13,9 +13,10 @@ def detector():
     return build_detector(composed("model=centernet"), 2).eval()
 
 
-def test_512_pixels_give_128_cells_that_start_at_cornernets_bias(detector):
+def test_512_pixels_give_128_cells_that_start_at_cornernets_bias_in_the_recipe():
     batch = make_batch([(512, 512)], [[]]).to("meta")
     assert build_detector(composed("model=centernet"), 2).to("meta")(batch).grid.layouts == ((128, 128, 1),)
+    detector = build_detector(composed("experiment=centernet_coco"), 2)
     assert detector.head.heat[-1].bias.tolist() == pytest.approx([-2.19] * 2, abs=0.01)
 
 
