@@ -4,6 +4,7 @@ from torch import nn
 
 from detlab.errors import DetlabError
 from detlab.models.parts import build_detector
+from detlab.ops.switchable import SwitchableAtrousConv2d
 from detlab.training.config import TrainConfig
 from detlab.training.ema import WeightAverage
 from detlab.training.optimizers import build_optimizer, guard_step, set_rates
@@ -204,3 +205,11 @@ def test_the_backbones_rate_follows_its_filters_whatever_is_added_to_them(additi
         optimizer = build_optimizer(detector, Schedule(lr=1, backbone_lr_factor="auto"))
         rates.append(max(group["lr"] for group in optimizer.param_groups))
     assert rates == pytest.approx([3, 3])
+
+
+@pytest.mark.parametrize(("optimizer", "share"), [("adamw", 0.03), ("sgd", 1)])
+def test_under_adam_the_layers_that_steer_a_convolution_learn_slowly(optimizer, share):
+    layer = SwitchableAtrousConv2d(torch.nn.Conv2d(4, 4, 3, padding=1), dcn="v1")
+    groups = build_optimizer(layer, Schedule(optimizer=optimizer, lr=1.0)).param_groups
+    rates = {parameter: group["lr"] for group in groups for parameter in group["params"]}
+    assert [rates[p] for p in (layer.weight, layer.weight_change, layer.switch.weight)] == [1, 1, share]

@@ -23,7 +23,12 @@ def _flops(_: torch.Size, weight: torch.Size, *args: Any, out_shape: torch.Size,
     return 2 * math.prod(out_shape) * math.prod(weight[1:])
 
 
+STEERS = "steers"
+"""Marks a layer that starts at zero and steers a pretrained one, by offsets, switches or context."""
+
+
 def zeroed(layer: Conv2d) -> Conv2d:
+    vars(layer)[STEERS] = True
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer

@@ -6,24 +6,34 @@ import torch
 from torch import Tensor, nn
 
 from detlab.models.backbones.base import Backbone
+from detlab.ops.deformable import STEERS
 from detlab.training.schedule import Schedule
 
 HE_FILTER_NORM = 2**0.5
+STEERING_FACTOR = 0.03
+"""Of the rate. Adam moves all of a steering layer's weights at once, and with frozen norms SAC then diverges."""
 
 
 def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     """Each group's `full_lr` is its rate before warm-up and decay."""
-    grouped: dict[tuple[bool, bool], list[Tensor]] = {}
+    grouped: dict[tuple[bool, bool, bool], list[Tensor]] = {}
     backbones = [module for module in detector.modules() if isinstance(module, Backbone)]
     in_backbones = {parameter for backbone in backbones for parameter in backbone.parameters()}
+    steering = {
+        p for layer in detector.modules() if getattr(layer, STEERS, False) for p in layer.parameters()
+    }
     for parameter in detector.parameters():
         if parameter.requires_grad:
-            grouped.setdefault((parameter in in_backbones, parameter.ndim > 1), []).append(parameter)
+            grouped.setdefault(
+                (parameter in in_backbones, parameter.ndim > 1, parameter in steering), []
+            ).append(parameter)
     groups = []
-    for (in_backbone, are_weights), parameters in grouped.items():
+    for (in_backbone, are_weights, steers), parameters in grouped.items():
         factor = schedule.backbone_lr_factor if in_backbone else 1.0
         if factor == "auto":
             factor = _relative_scale(parameters) if are_weights and backbones[0].pretrained else 1.0
+        if steers and schedule.optimizer != "sgd":
+            factor *= STEERING_FACTOR
         decay = schedule.weight_decay if are_weights or schedule.decays_biases else 0.0
         lr = schedule.lr * factor
         groups.append({"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay})
@@ -51,7 +61,7 @@ def _relative_scale(weights: list[Tensor]) -> float:
     ImageNet weights of one network differ eightfold in it.
     """
     norms = torch.stack([weight.detach().flatten(1).norm(dim=1).mean() for weight in weights])
-    norms = norms[norms > 0]  # DCN and SAC add layers that start at zero
+    norms = norms[norms > 0]  # DCN and SAC add weights that start at zero
     return min(max(float(norms.median()) / HE_FILTER_NORM, 0.25), 5.0) if len(norms) else 1.0
 
 
