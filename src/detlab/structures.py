@@ -105,6 +105,12 @@ class Batch(TensorRecord):
     targets: Targets
     rows: tuple[int, ...] = ()  # each image's row in its annotation table, which has its id and original size
 
+    def of_images(self, indices: list[int]) -> Self:
+        """Those images alone, cut to the largest of them, and with their boxes but no masks or proposals."""
+        height, width = self.sizes[indices].amax(0).tolist()
+        targets = replace(self.targets, masks=None, proposals=None).map(lambda values: values[indices])
+        return type(self)(self.images[indices, :, :height, :width], self.sizes[indices], targets)
+
 
 @dataclass(frozen=True)
 class Detections(TensorRecord):
@@ -114,3 +120,13 @@ class Detections(TensorRecord):
     scores: Tensor  # [D]
     labels: Tensor  # [D]
     masks: Tensor | None = None  # [D, M, M] probabilities, each spread over its box
+
+    def at(self, index: Tensor) -> Self:
+        return self.map(lambda values: values[index])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """Of detections without masks."""
+        return cls(
+            *(torch.cat([getattr(part, name) for part in parts]) for name in ("boxes", "scores", "labels"))
+        )

@@ -1,6 +1,7 @@
 """What training, scoring and the stopwatch need of any detector."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
 from torch import Tensor, nn
@@ -27,12 +28,22 @@ class Detector(nn.Module, ABC):
     max_dets: int = 100
     """The most detections that `predict` returns for one image."""
 
+    most_objects: int | None = None
+    """The most objects that it can learn or find in one image, if its design sets a limit."""
+
     score_threshold: float
     """`predict` returns nothing that scores lower. It is low, as scoring wants; showing results wants more."""
 
     def slow_proposals(self) -> tuple[BoxFinder, int] | None:
         """What finds `Targets.proposals`, and how many an image should have, if they are worth finding beforehand."""
         return None
+
+    def classes_of_rows(self) -> dict[str, Tensor]:
+        """For fine-tuning: by a tensor's name, the label that each of its rows serves, or BACKGROUND for all.
+
+        It is needed only where the rows are not equal blocks, each of which ends in one row for each class.
+        """
+        return {}
 
     @abstractmethod
     def loss(self, batch: Batch) -> dict[str, Tensor]:
@@ -41,3 +52,14 @@ class Detector(nn.Module, ABC):
     @abstractmethod
     def predict(self, batch: Batch) -> list[Detections]:
         """Each image's detections, in the pixels of the batch."""
+
+
+def without_padding(batch: Batch, detect: Callable[[Batch], list[Detections]]) -> list[Detections]:
+    """Detect in the images of each size apart, for a model in which every cell sees any padding."""
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for index, size in enumerate(batch.sizes.tolist()):
+        groups.setdefault(tuple(size), []).append(index)
+    found: dict[int, Detections] = {}
+    for indices in groups.values():
+        found.update(zip(indices, detect(batch.of_images(indices)), strict=True))
+    return [found[index] for index in range(len(found))]

@@ -23,6 +23,12 @@ class BatchNorm(nn.BatchNorm2d):
         return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
 
 
+def conv_norm(in_channels: int, out_channels: int, size: int, stride: int = 1, groups: int = 1) -> Conv2d:
+    """A padded convolution with no bias, which holds its batch norm as `.norm`."""
+    norm = BatchNorm(out_channels)
+    return Conv2d(in_channels, out_channels, size, stride, size // 2, groups=groups, bias=False, norm=norm)
+
+
 def conv_norm_act(
     in_channels: int,
     out_channels: int,
@@ -31,10 +37,7 @@ def conv_norm_act(
     activation: Activation = RELU,
     groups: int = 1,
 ) -> nn.Sequential:
-    """A padded convolution with no bias, which holds its batch norm as `.norm`, and then the activation."""
-    norm = BatchNorm(out_channels)
-    conv = Conv2d(in_channels, out_channels, size, stride, size // 2, groups=groups, bias=False, norm=norm)
-    return nn.Sequential(conv, activation())
+    return nn.Sequential(conv_norm(in_channels, out_channels, size, stride, groups), activation())
 
 
 def depthwise_conv(channels: int) -> Conv2d:

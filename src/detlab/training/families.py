@@ -16,4 +16,6 @@ MODULES: dict[str, type[DetectionModule]] = {
     "dense": DenseModule,
     "region": RegionModule,
     "region_svms": SVMModule,
+    "corner": DetectionModule,
+    "query": DetectionModule,
 }

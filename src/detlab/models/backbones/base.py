@@ -15,6 +15,7 @@ class Backbone(nn.Module, ABC):
     std: Tensor
     takes_feedback = False
     pretrained = False  # whether a new run starts it from published weights
+    stacks = 1  # how many times over it refines its levels
 
     def __init__(self, levels: Sequence[Level], mean: Sequence[float], std: Sequence[float]) -> None:
         """`mean` and `std` are those of pixels scaled to [0, 1], as the pretrained weights expect them."""
@@ -39,6 +40,10 @@ class Backbone(nn.Module, ABC):
 
     def forward(self, images: Tensor, sizes: Tensor) -> list[Tensor]:
         return self.features(self.normalise(images, sizes))
+
+    def each_stack(self, images: Tensor, sizes: Tensor) -> list[list[Tensor]]:
+        """The levels after each of `stacks`, for a model that supervises them all."""
+        return [self(images, sizes)]
 
     def published_connected_layers(self) -> list[tuple[Tensor, Tensor]]:
         """The weights and biases of the ImageNet classifier's hidden layers, if it has any and was loaded."""

@@ -42,7 +42,7 @@ class TimmBackbone(AdaptedBackbone):
         **options: Any,
     ) -> None:
         """A `dilated` network's last stage keeps the stride at 16, as in R-FCN."""
-        super().__init__(_classifier(network, dilated), strides, fetch_weights, **options)
+        super().__init__(timm_classifier(network, dilated), strides, fetch_weights, **options)
         self.takes_feedback &= not isinstance(self.network, AnySize)
         layer_normed = any(isinstance(layer, nn.LayerNorm) for layer in self.network.modules())
         self.norms = nn.ModuleList(
@@ -66,7 +66,7 @@ def is_timm_network(name: str) -> bool:
     return ":" not in name and timm.is_model(name)
 
 
-def _classifier(name: str, dilated: bool) -> Classifier:
+def timm_classifier(name: str, dilated: bool = False) -> Classifier:
     outline, options = _outline(name, {"output_stride": 16} if dilated else {})
     stages, facts = outline.feature_info.info, outline.pretrained_cfg
 

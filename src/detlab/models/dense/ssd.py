@@ -4,7 +4,7 @@ Its anchors are shares of the input, so they scale with `data.size`. We depart i
 back: small objects get smaller anchors and more of them. An image without objects still gives its hardest negatives.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Annotated
 
@@ -26,15 +26,25 @@ DESIGN_SIZE = 300
 Aspects = Sequence[Sequence[Annotated[float, Field(gt=1)]]]
 
 
-class MultiBoxHead(nn.Module):
-    """One convolution for classes and one for boxes on each level, with nothing shared."""
+def plain_predictor(channels: int, bias: Tensor) -> nn.Module:
+    return output_conv(channels, bias, std=0.1 / channels**0.5)
 
-    def __init__(self, levels: Sequence[Level], per_cell: Sequence[int], class_bias: Tensor) -> None:
+
+class MultiBoxHead(nn.Module):
+    """One predictor for classes and one for boxes on each level, with nothing shared."""
+
+    def __init__(
+        self,
+        levels: Sequence[Level],
+        per_cell: Sequence[int],
+        class_bias: Tensor,
+        predictor: Callable[[int, Tensor], nn.Module] = plain_predictor,
+    ) -> None:
         super().__init__()
         self.columns = len(class_bias)
         self.classes, self.boxes = (
             nn.ModuleList(
-                output_conv(level.channels, bias.repeat(count), std=0.1 / level.channels**0.5)
+                predictor(level.channels, bias.repeat(count))
                 for level, count in zip(levels, per_cell, strict=True)
             )
             for bias in (class_bias, torch.zeros(4))
@@ -57,6 +67,23 @@ def default_boxes(sizes: Sequence[float], aspects: Aspects) -> list[Tensor]:
     return levels
 
 
+def default_priors(
+    finest: int, design_size: int, fitting: Fitting, sizes: Sequence[float], aspects: Aspects, clip: bool
+) -> Priors:
+    """On as many levels as there are lists of `aspects`, from the stride `finest` on."""
+    if len(sizes) != len(aspects) + 1:
+        raise DetlabError(
+            f"model.anchor_aspects has {len(aspects)} levels, so model.anchor_sizes needs one size more than "
+            f"that, not {len(sizes)}."
+        )
+    strides = [finest << level for level in range(len(aspects))]
+    shapes = [
+        design_size * (shares.clamp(max=1) if clip else shares) for shares in default_boxes(sizes, aspects)
+    ]
+    # SSD300's last maps come from unpadded convolutions, and their cells lie 100 and 300 px apart.
+    return Priors(strides, shapes, fitting, design_size=design_size, spread_from=128)
+
+
 def ssd(
     parts: Parts,
     *,
@@ -68,19 +95,8 @@ def ssd(
     score_threshold: Share = 0.01,
 ) -> DenseDetector:
     """`anchor_aspects` has a list for each level, from stride 8 on. torchvision has `clip_anchors`, to the input."""
-    if len(anchor_sizes) != len(anchor_aspects) + 1:
-        raise DetlabError(
-            f"model.anchor_aspects has {len(anchor_aspects)} levels, so model.anchor_sizes needs one size more than "
-            f"that, not {len(anchor_sizes)}."
-        )
-    strides = [8 << level for level in range(len(anchor_aspects))]
-    backbone, neck = parts.features(strides, width, any_width=True)
-    shapes = [
-        DESIGN_SIZE * (shares.clamp(max=1) if clip_anchors else shares)
-        for shares in default_boxes(anchor_sizes, anchor_aspects)
-    ]
-    # SSD300's last maps come from unpadded convolutions, and their cells lie 100 and 300 px apart.
-    priors = Priors(strides, shapes, anchors, design_size=DESIGN_SIZE, spread_from=128)
+    priors = default_priors(8, DESIGN_SIZE, anchors, anchor_sizes, anchor_aspects, clip_anchors)
+    backbone, neck = parts.features(priors.strides, width, any_width=True)
     class_loss = parts.class_loss()
     head = MultiBoxHead(neck.levels, priors.per_cell, class_loss.initial_bias())
     return DenseDetector(

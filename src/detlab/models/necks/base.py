@@ -55,6 +55,11 @@ class Neck(nn.Module):
         """The strides to ask of the backbone for a model with these. It gives those that it has."""
         return strides_between(strides[0], max(strides[-1], 32))
 
+    @property
+    def runs_backbone(self) -> bool:
+        """Whether it needs the backbone itself, and not only its maps."""
+        return type(self).extract is not Neck.extract
+
     def attach(self, make_backbone: Callable[[], Backbone]) -> None:
         """Called once after construction, for a neck that needs backbones of its own."""
 
@@ -148,3 +153,13 @@ class NoNeck(Neck):
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         return self.adapter(maps)
+
+
+class OwnWidths(NoNeck):
+    """The same, but a map that the model wants as it is keeps its width too. It suits an hourglass."""
+
+    def __init__(self, given: Sequence[Level], strides: Sequence[int], width: int) -> None:
+        super().__init__(given, strides, width)
+        if [level.stride for level in given] == list(strides):
+            self.levels = [Level(strides[0], width), *given[1:]]
+            self.adapter.projections = self.adapter.projections[:1].extend(nn.Identity() for _ in given[1:])

@@ -4,12 +4,14 @@ The paper leaves resampling open, so it is as in the authors' code: each edge fr
 convolution of its own, and a level is halved by 3x3 max pooling. Convolutions before a norm have no bias.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from pydantic import PositiveInt
+from timm.layers import pad_same
 from torch import Tensor, nn
 
 from detlab.models.layers import BatchNorm, resize_like, separable_conv
@@ -20,6 +22,8 @@ from detlab.structures import Level
 FusionMethod = Literal["fast", "softmax", "sum"]
 ActivationPlace = Literal["after", "before"]
 """The paper puts the activation after a node's convolution and norm; its code and effdet put it before."""
+Padding = Literal["centred", "same"]
+"""Of the pooling. TensorFlow's `same` pads a map of even size only after its end."""
 
 
 def efficientdet_norm(width: int) -> BatchNorm:
@@ -33,7 +37,9 @@ def _projection(in_channels: int, width: int) -> nn.Module:
     return Conv2d(in_channels, width, 1, bias=False, norm=efficientdet_norm(width))
 
 
-def _halve(x: Tensor) -> Tensor:
+def _halve(x: Tensor, padding: Padding) -> Tensor:
+    if padding == "same":
+        return F.max_pool2d(pad_same(x, [3, 3], [2, 2], value=-math.inf), 3, stride=2)
     return F.max_pool2d(x, 3, stride=2, padding=1)
 
 
@@ -98,15 +104,15 @@ class BiFPNLayer(nn.Module):
         self.top_down = nn.ModuleList(Node(inputs, width, fusion, activation) for inputs in top_down)
         self.bottom_up = nn.ModuleList(Node(inputs, width, fusion, activation) for inputs in bottom_up)
 
-    def forward(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def forward(self, inputs: Sequence[Tensor], padding: Padding) -> list[Tensor]:
         descending = [inputs[-1]]
         for node, x in zip(self.top_down, inputs[-2::-1], strict=True):
             descending.append(node(x, descending[-1]))
         finest, *middle, _ = reversed(descending)
         outputs = [finest]
         for node, x, intermediate in zip(self.bottom_up[:-1], inputs[1:-1], middle, strict=True):
-            outputs.append(node(x, intermediate, _halve(outputs[-1])))
-        return [*outputs, self.bottom_up[-1](inputs[-1], _halve(outputs[-1]))]
+            outputs.append(node(x, intermediate, _halve(outputs[-1], padding)))
+        return [*outputs, self.bottom_up[-1](inputs[-1], _halve(outputs[-1], padding))]
 
 
 class BiFPN(Pyramid):
@@ -119,24 +125,25 @@ class BiFPN(Pyramid):
         repeats: PositiveInt = 3,
         fusion: FusionMethod = "fast",
         activation: ActivationPlace = "after",
+        padding: Padding = "centred",
     ) -> None:
         # A node joins two levels at least, even where the backbone has only one.
         inner = strides_up_to(given, max(strides[-1], 2 * given[0].stride))
         super().__init__(inner, strides, width)
         channels = [level.channels for level in given]
-        self.extras = nn.ModuleList()
+        self.extras, self.padding = nn.ModuleList(), padding
         while len(channels) < len(inner):
             self.extras.append(_projection(channels[-1], width))
             channels.append(width)
-        self.layers = nn.Sequential(
-            *(
-                BiFPNLayer([width] * len(inner) if i else channels, width, fusion, activation)
-                for i in range(repeats)
-            )
+        self.layers = nn.ModuleList(
+            BiFPNLayer([width] * len(inner) if i else channels, width, fusion, activation)
+            for i in range(repeats)
         )
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         inputs = list(maps)
         for project in self.extras:
-            inputs.append(_halve(project(inputs[-1])))
-        return self.select(self.layers(inputs))
+            inputs.append(_halve(project(inputs[-1]), self.padding))
+        for layer in self.layers:
+            inputs = layer(inputs, self.padding)
+        return self.select(inputs)

@@ -1,12 +1,15 @@
 """Liu et al., "SSD", 2016: the backbone's own levels, the finest normalised, and a chain of coarser ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import pairwise
 from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from detlab.models.layers import conv_norm_act
 from detlab.models.necks.base import Neck, strides_between
 from detlab.ops.convolution import Conv2d
 from detlab.structures import Level
@@ -43,20 +46,12 @@ class ExtraLayer(nn.Module):
         return self.shrink(F.pad(x, (0, columns, 0, rows)) if rows or columns else x).relu_()
 
 
-class SSDExtraLayers(Neck):
-    """Each extra layer halves the map, but for the `tail`: SSD300's last two are unpadded, SSD512's last is 4x4."""
+class Chain(Neck):
+    """The backbone's levels, and then those of the `extras`, each made from the one before."""
 
-    def __init__(
-        self, given: Sequence[Level], strides: Sequence[int], width: int, *, tail: Tail = "strided"
-    ) -> None:
-        super().__init__(strides, width)
-        beyond = strides_between(2 * given[-1].stride, strides[-1])
-        endings = {"strided": [], "ssd300": [(3, 1, 0)] * 2, "ssd512": [(4, 1, 1)]}[tail]
-        geometries = [*[(3, 2, 1)] * len(beyond), *endings][len(endings) :]
-        chain, self.extras = list(given), nn.ModuleList()
-        for stride, geometry in zip(beyond, geometries, strict=True):
-            chain.append(Level(stride, 2 * width if stride <= 32 else width))
-            self.extras.append(ExtraLayer(chain[-2].channels, chain[-1].channels, *geometry))
+    def __init__(self, chain: Sequence[Level], strides: Sequence[int], extras: Iterable[nn.Module]) -> None:
+        super().__init__(strides, 0)
+        self.extras = nn.ModuleList(extras)
         # A backbone with no level as fine as the model's, such as a plain transformer, lends its finest.
         self.sources = [
             next(i for i, level in enumerate(chain) if level.stride >= stride) for stride in strides
@@ -65,7 +60,7 @@ class SSDExtraLayers(Neck):
         self.levels = [
             Level(stride, chain[i].channels) for i, stride in zip(self.sources, strides, strict=True)
         ]
-        self.norm = L2Norm(given[0].channels) if 0 in self.sources else nn.Identity()
+        self.norm: nn.Module = nn.Identity()
 
     @classmethod
     def reads(cls, strides: Sequence[int]) -> list[int]:
@@ -80,3 +75,39 @@ class SSDExtraLayers(Neck):
             F.interpolate(chain[i], scale_factor=factor, mode="bilinear") if factor > 1 else chain[i]
             for i, factor in zip(self.sources, self.factors, strict=True)
         ]
+
+
+class SSDExtraLayers(Chain):
+    """Each extra layer halves the map, but for the `tail`: SSD300's last two are unpadded, SSD512's last is 4x4."""
+
+    def __init__(
+        self, given: Sequence[Level], strides: Sequence[int], width: int, *, tail: Tail = "strided"
+    ) -> None:
+        beyond = strides_between(2 * given[-1].stride, strides[-1])
+        endings = {"strided": [], "ssd300": [(3, 1, 0)] * 2, "ssd512": [(4, 1, 1)]}[tail]
+        geometries = [*[(3, 2, 1)] * len(beyond), *endings][len(endings) :]
+        levels = [Level(stride, 2 * width if stride <= 32 else width) for stride in beyond]
+        extras = (
+            ExtraLayer(before.channels, level.channels, *geometry)
+            for (before, level), geometry in zip(pairwise([given[-1], *levels]), geometries, strict=True)
+        )
+        super().__init__([*given, *levels], strides, extras)
+        if 0 in self.sources:
+            self.norm = L2Norm(given[0].channels)
+
+
+class SSDLiteExtraLayers(Chain):
+    """Sandler et al., "MobileNetV2", 2018: each narrows the map, halves it depthwise, and widens it again."""
+
+    def __init__(self, given: Sequence[Level], strides: Sequence[int], width: int) -> None:
+        levels = [
+            Level(stride, 2 * width if stride <= 64 else width if stride <= 256 else max(1, width // 2))
+            for stride in strides_between(2 * given[-1].stride, strides[-1])
+        ]
+        extras = (_separable_layer(a.channels, b.channels) for a, b in pairwise([given[-1], *levels]))
+        super().__init__([*given, *levels], strides, extras)
+
+
+def _separable_layer(inputs: int, outputs: int) -> nn.Module:
+    unit, half = partial(conv_norm_act, activation=nn.ReLU6), max(1, outputs // 2)
+    return nn.Sequential(unit(inputs, half, 1), unit(half, half, 3, 2, groups=half), unit(half, outputs, 1))

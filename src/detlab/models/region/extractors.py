@@ -83,9 +83,12 @@ class Pooling(Extractor):
         if self.scales != [1]:
             strides = [maps.strides[0] / scale for scale in self.scales]
             maps = Maps([_at_scale(scene, scale) for scale in self.scales], strides)
-        if not isinstance(self.projection, nn.Identity):
-            maps = Maps([self.projection(x) for x in maps.maps], maps.strides)
-        return partial(self._fused, maps)
+        return partial(
+            self._fused, maps if isinstance(self.projection, nn.Identity) else self.projected(maps)
+        )
+
+    def projected(self, maps: Maps) -> Maps:
+        return Maps([self.projection(x) for x in maps.maps], maps.strides)
 
     def _fused(self, maps: Maps, boxes: Tensor, images: Tensor) -> list[Tensor]:
         if self.fusion == "level":
@@ -192,12 +195,23 @@ class PositionSensitivePooling(Pooling):
     For a head with no wish there are 10 maps a bin, as in Li et al., "Light-Head R-CNN", 2017.
     """
 
-    def __init__(self, neck: Neck, channels: int | None, *, interpolate: bool = True, **options: Any) -> None:
+    def __init__(
+        self,
+        neck: Neck,
+        channels: int | None,
+        *,
+        interpolate: bool = True,
+        subcells: PositiveInt = 1,
+        **options: Any,
+    ) -> None:
         super().__init__(neck, channels or 10, **options)
-        self.projection = nn.Sequential(
-            nn.ReLU(), linear_conv(neck.levels[0].channels, self.channels * self.size**2, 1)
-        )
+        scores = linear_conv(neck.levels[0].channels, self.channels * (self.size * subcells) ** 2, 1)
+        self.projection, self.subcells = nn.Sequential(nn.ReLU(), scores), subcells
         self.operation = partial(ops.ps_roi_align, sampling_ratio=SAMPLES) if interpolate else ops.ps_roi_pool
+
+    def projected(self, maps: Maps) -> Maps:
+        finer = [F.pixel_shuffle(self.projection(x), self.subcells) for x in maps.maps]
+        return Maps(finer, [stride / self.subcells for stride in maps.strides])
 
     def read(self, maps: Maps, boxes: Tensor, images: Tensor, levels: Tensor) -> Tensor:
         return maps.pool(self.operation, boxes, images, levels, self.size)

@@ -4,6 +4,8 @@ Around that cell a Gaussian of heat, in the object's class, lessens the penalty 
 hold the centre, as on a pyramid, the one that overlaps the object most is the peak.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import torch
@@ -38,21 +40,28 @@ class PeakAssigner(Assigner):
         self.min_iou = min_iou
 
     def __call__(self, grid: Grid, targets: Targets, guesses: Guesses) -> Assignment:
-        priors = grid.boxes
-        heat = priors.new_zeros(len(targets.valid), guesses.classes, len(priors))
+        return peaks_and_heat(grid, targets, guesses.classes, partial(gaussian_radius, min_iou=self.min_iou))
 
-        def fitness(objects: Objects) -> Tensor:
-            x, y = ((offset + 0.5).floor() for offset in offsets_in_cells(grid, objects))
-            distance = x.abs().maximum(y.abs())
-            overlap, peak = torch.where(distance == 0, iou(objects.boxes, priors), -1).max(2, keepdim=True)
-            sides = ((objects.boxes[..., 2:] - objects.boxes[..., :2]) / grid.cells[peak]).ceil()
-            radius = gaussian_radius(sides[..., 0], sides[..., 1], self.min_iou).floor()
-            gaussian = torch.exp((x**2 + y**2) / (-2 * ((2 * radius + 1) / 6) ** 2))
-            placed = objects.valid & (overlap >= 0)  # an unpadded backbone's map ends before the image does
-            near = (distance <= radius) & (grid.levels == grid.levels[peak]) & placed
-            own = torch.where(near, gaussian.clamp(max=0.999), 0).scatter_(2, peak, placed.float())
-            heat.scatter_reduce_(1, objects.labels.expand_as(own), own, "amax")
-            return torch.full_like(own, -1).scatter_(2, peak, overlap)
 
-        best, slots = best_objects(grid, targets, fitness)
-        return Assignment(slots, best >= 0, heat=heat.mT)
+def peaks_and_heat(
+    grid: Grid, targets: Targets, classes: int, radius_of: Callable[[Tensor, Tensor], Tensor]
+) -> Assignment:
+    """`radius_of` takes an object's width and height in cells."""
+    priors = grid.boxes
+    heat = priors.new_zeros(len(targets.valid), classes, len(priors))
+
+    def fitness(objects: Objects) -> Tensor:
+        x, y = ((offset + 0.5).floor() for offset in offsets_in_cells(grid, objects))
+        distance = x.abs().maximum(y.abs())
+        overlap, peak = torch.where(distance == 0, iou(objects.boxes, priors), -1).max(2, keepdim=True)
+        sides = ((objects.boxes[..., 2:] - objects.boxes[..., :2]) / grid.cells[peak]).ceil()
+        radius = radius_of(sides[..., 0], sides[..., 1]).floor()
+        gaussian = torch.exp((x**2 + y**2) / (-2 * ((2 * radius + 1) / 6) ** 2))
+        placed = objects.valid & (overlap >= 0)  # an unpadded backbone's map ends before the image does
+        near = (distance <= radius) & (grid.levels == grid.levels[peak]) & placed
+        own = torch.where(near, gaussian.clamp(max=0.999), 0).scatter_(2, peak, placed.float())
+        heat.scatter_reduce_(1, objects.labels.expand_as(own), own, "amax")
+        return torch.full_like(own, -1).scatter_(2, peak, overlap)
+
+    best, slots = best_objects(grid, targets, fitness)
+    return Assignment(slots, best >= 0, heat=heat.mT)

@@ -1,0 +1,31 @@
+# @package _global_
+# CornerNet: heat maps of two corners, paired by their embeddings (Law and Deng, 2018).
+defaults:
+  - /backbone: hourglass
+  - /neck: auto
+  - /loss: gaussian_focal
+  - /box_loss: smooth_l1
+  - /assigner: none
+  - /proposals: none
+  - /roi: none
+  - /nms: soft_gaussian
+  - /augment: standard
+  - /schedule: auto
+  - _self_
+
+model:
+  name: cornernet
+  level: 2  # stride 4
+  width: backbone  # that of the backbone's map at this level
+  branch_kernel: 3
+  min_iou: 0.3  # sets the radius around a corner in which a false one costs less
+  pull_weight: 0.1
+  push_weight: 0.1
+  corners: 100  # of each kind, that are paired
+  max_gap: 0.5  # between the embeddings of a pair
+  score_threshold: 0.01
+  hints:
+    lr: 1.0e-3  # of schedule=auto
+    smooth_l1_beta: 1.0
+    necks: {hourglass: own_widths}
+    hourglass: 104

@@ -1,0 +1,1 @@
+"""Detectors that find two corners of each box, and pair them."""
