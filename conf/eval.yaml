@@ -4,7 +4,8 @@ defaults:
   - data: null
 
 command: eval
-weights: null  # a run folder or a checkpoint; it brings its own data settings
+weights: null  # a run folder or a checkpoint, which brings its own data settings; or published weights
+class_map: {}  # from a class of the weights to the data's name for it
 predictions: null  # or a file in COCO's result format
 max_dets: null  # the checkpoint's, or else 100
 protocol: null  # voc, open_images or imagenet; by default the data's own, beside COCO's

@@ -12,6 +12,8 @@ defaults:
 
 command: train
 seed: 0
+weights: null  # a run or published weights to fine-tune; they bring their architecture and input size
+class_map: {}  # from a class of those weights to the data's name for it
 time: null  # a wall-clock budget for the whole fit, such as 90s, 5m or 2h
 metric: ${oc.select:model.hints.metric,mAP}  # picks the best checkpoint, and ranks runs
 max_dets: ${oc.select:model.hints.max_dets,100}  # detections kept for an image, by the model and the evaluator alike

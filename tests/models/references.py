@@ -1,29 +1,9 @@
 """Comparing our detectors with torchvision's."""
 
-import re
 
 import torch
 
 from tests.helpers import assert_close
-
-RESNET_FPN = [
-    (r"backbone\.body", "backbone.network"),
-    (r"bn(\d)", r"conv\1.norm"),
-    (r"downsample\.1", "downsample.0.norm"),
-    (r"backbone\.fpn\.inner_blocks\.(\d)\.0", r"neck.laterals.\1"),
-    (r"backbone\.fpn\.layer_blocks\.(\d)\.0", r"neck.outputs.\1"),
-    (r"backbone\.fpn\.extra_blocks\.p6", "neck.adapter.extras.0"),
-    (r"backbone\.fpn\.extra_blocks\.p7", "neck.adapter.extras.1"),
-    (r"classification_head", "classes"),
-    (r"regression_head", "boxes"),
-    (r"cls_logits|bbox_reg", "output"),
-]
-
-
-def renamed(name, renames):
-    for pattern, replacement in renames:
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def vary(model, head):

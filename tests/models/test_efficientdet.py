@@ -1,6 +1,5 @@
 """EfficientDet against the paper's table and the effdet package."""
 
-import re
 
 import effdet
 import pytest
@@ -11,6 +10,8 @@ from torch import nn
 
 from detlab.errors import DetlabError
 from detlab.models.parts import build_detector
+from detlab.weights.published.conversion import renamed
+from detlab.weights.published.effdet import RENAMES
 from tests.helpers import assert_close, composed, make_batch
 
 CLASSES, SIZE = 5, (256, 384)
@@ -68,30 +69,6 @@ def test_levels_share_the_heads_convolutions_but_not_its_norms():
     assert [torch.equal(levels[0], level) for level in levels[1:]] == [True, True, True, False]
 
 
-def node_name(match):
-    index = int(match[2])
-    return f"neck.layers.{match[1]}." + (f"top_down.{index}" if index < 4 else f"bottom_up.{index - 4}")
-
-
-RENAMES = [
-    (r"fpn\.resample\.3\.conv", "neck.extras.0"),
-    (r"fpn\.cell\.(\d)\.fnode\.(\d)", node_name),
-    (r"combine\.edge_weights", "fusion.weights"),
-    (r"combine\.resample\.\d\.conv", "projections.0"),
-    (r"after_combine\.conv\.bn", "norm"),
-    (r"after_combine\.", ""),
-    (r"(extras|projections)\.0\.conv", r"\1.0"),
-    (r"(extras|projections)\.0\.bn", r"\1.0.norm"),
-    (r"class_net", "head.classes"),
-    (r"box_net", "head.boxes"),
-    (r"conv_rep", "hidden"),
-    (r"bn_rep\.(\d)\.(\d)\.bn", r"norms.\2.\1"),
-    (r"predict", "output"),
-    (r"conv_dw", "0"),
-    (r"conv_pw", "1"),
-]
-
-
 def in_our_order(x, dim, boxes):
     """effdet orders a cell's outputs by octave and then ratio, and a box's as y, x, height, width."""
     x = x.movedim(dim, 0).unflatten(0, (3, 3, -1)).transpose(0, 1)
@@ -127,9 +104,7 @@ def pair():
             continue
         if "predict.conv_pw" in name:
             value = in_our_order(value, 0, "box_net" in name)
-        for pattern, replacement in RENAMES:
-            name = re.sub(pattern, replacement, name)
-        state[name] = value
+        state[renamed(name, RENAMES)] = value
     ours.load_state_dict(state)
     for layer in (*ours.modules(), *reference.modules()):
         layer.momentum = 0  # so that no test changes what the next one sees

@@ -9,15 +9,12 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from detlab.models.dense.fcos import centreness
 from detlab.models.parts import build_detector
 from detlab.ops.fast_path import fast_path
+from detlab.weights.published.conversion import renamed
+from detlab.weights.published.torchvision import FCOS as FCOS_NAMES
 from tests.helpers import assert_close, composed, make_batch
-from tests.models.references import RESNET_FPN, as_torchvision_inputs, assert_same_detections, renamed
+from tests.models.references import as_torchvision_inputs, assert_same_detections
 
 CLASSES = 4
-RENAMES = [
-    (r"regression_head\.bbox_ctrness", "quality"),
-    *RESNET_FPN,
-    (r"\.conv\.(\d+)", lambda m: f".hidden.{int(m[1]) // 3}" + ".norm" * (int(m[1]) % 3)),
-]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +56,7 @@ def test_fcos_equals_torchvisions(reference, batch, fast):
     ours = build_detector(
         composed("model=fcos", "model.point_convention=torchvision", "model.score_threshold=0.2"), CLASSES
     )
-    weights = {renamed(name, RENAMES): value for name, value in model.state_dict().items()}
+    weights = {renamed(name, FCOS_NAMES): value for name, value in model.state_dict().items()}
     assert ours.load_state_dict(weights, strict=False) == (
         ["backbone.mean", "backbone.std", "priors.shapes"],
         [],

@@ -14,11 +14,12 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 
 from detlab.models.parts import build_detector
 from detlab.ops.fast_path import fast_path
+from detlab.weights.published.conversion import renamed
+from detlab.weights.published.torchvision import RETINANET
 from tests.helpers import architecture, assert_close, make_batch
-from tests.models.references import RESNET_FPN, as_torchvision_inputs, assert_same_detections, renamed, vary
+from tests.models.references import as_torchvision_inputs, assert_same_detections, vary
 
 CLASSES = 5
-RENAMES = [*RESNET_FPN, (r"\.conv\.(\d)\.0", r".hidden.\1")]
 
 
 class SameSideOfZero(TorchFunctionMode):
@@ -92,7 +93,7 @@ def test_retinanet_equals_torchvisions(reference, batch, fast):
         CLASSES,
     )
     report = ours.load_state_dict(
-        {renamed(k, RENAMES): v for k, v in model.state_dict().items()}, strict=False
+        {renamed(k, RETINANET): v for k, v in model.state_dict().items()}, strict=False
     )
     assert (report.missing_keys, report.unexpected_keys) == (
         ["backbone.mean", "backbone.std", "priors.shapes"],
@@ -110,7 +111,7 @@ def test_retinanet_equals_torchvisions(reference, batch, fast):
     assert_close(our_losses["class"], losses["classification"])
     assert_close(our_losses["box"], losses["bbox_regression"])
 
-    gradients = {renamed(name, RENAMES): p.grad for name, p in model.named_parameters() if p.requires_grad}
+    gradients = {renamed(name, RETINANET): p.grad for name, p in model.named_parameters() if p.requires_grad}
     our_gradients = {name: p.grad for name, p in ours.named_parameters() if p.requires_grad}
     assert our_gradients.keys() == gradients.keys()
     for name, gradient in gradients.items():

@@ -9,10 +9,8 @@ from pathlib import Path
 
 import pytest
 import torch
-import torch.nn.functional as F
 
 from detlab.errors import MeaninglessCombination
-from detlab.models.dense.detector import DenseOutputs
 from detlab.models.parts import BUILT_IN, Parts, build_detector
 from detlab.runs import RunFolder
 from detlab.sweeps.placement import free_port
@@ -21,7 +19,8 @@ from tests import commands
 from tests.device_waits import count_device_waits
 from tests.helpers import assert_close, assert_learns_everywhere, composed, make_batch
 from tests.in_process import command
-from tests.models.zoo import DENSE_MODELS, MODELS, REGION_MODELS, UNLEARNED, tiny
+from tests.models.oracles import ideal_detections
+from tests.models.zoo import CORNER_MODELS, DENSE_MODELS, MODELS, QUERY_MODELS, REGION_MODELS, UNLEARNED, tiny
 from tests.options import options
 
 OBJECTS = [[(4, 6, 40, 50, 0), (30, 10, 60, 30, 2)], []]
@@ -38,8 +37,9 @@ FAMILIES = [
         "cspdarknet",
     ),
     *("resnet18", "resnext", "efficientnet_b0", "mobilenet", "squeezenet", "swin_t", "convnext"),
+    *("resnet_vd", "mobilenet_ssd", "hourglass"),
 ]
-REFUSED = {("swin_t", "rfp")}
+REFUSED = {("swin_t", "rfp"), ("hourglass", "rfp")}
 
 
 def build(*overrides):
@@ -57,7 +57,7 @@ def swaps():
     """Each model meets every option of its groups, in as many runs as the longest group has options."""
     for shift, model in enumerate(MODELS):
         groups = ["neck", "loss", "box_loss"] + ["nms"] * (model != "rpn")
-        groups += ["assigner"] * (model not in ("rcnn", "sppnet", "fast_rcnn"))
+        groups += ["assigner"] * (model not in ("rcnn", "sppnet", "fast_rcnn", *CORNER_MODELS, *QUERY_MODELS))
         columns = [[f"{group}={option}" for option in options(group)] for group in groups]
         for row in range(max(map(len, columns))):
             words = [column[(row + shift * turn) % len(column)] for turn, column in enumerate(columns)]
@@ -100,7 +100,11 @@ def test_every_neck_trains_on_every_family_of_backbones(family, monkeypatch):
         return made[strides]
 
     monkeypatch.setattr(Parts, "build", reusing)
-    backbone, refused = composed(f"backbone={family}", "backbone.pretrained=false")["backbone"], set()
+    narrow = ["backbone.width_multiple=0.1"] * (family == "hourglass")
+    backbone, refused = (
+        composed(f"backbone={family}", "backbone.pretrained=false", *narrow)["backbone"],
+        set(),
+    )
     for neck in options("neck"):
         try:
             detector = build_detector(
@@ -133,33 +137,35 @@ def test_any_number_of_objects_trains_alone_in_mixed_precision(model, objects):
     assert_learns_everywhere(detector, losses)
 
 
-def ideal_outputs(detector, batch):
-    """What the head would give if it had learned just what the assigner and the coder ask of it."""
-    outputs = detector(batch)
-    match = detector.match(outputs, batch.targets)
-    # A column for background comes first in cross-entropy.
-    spare = outputs.logits.shape[2] - detector.class_loss.num_classes
-    logits = 40.0 * F.one_hot(match.labels + 1, detector.class_loss.num_classes + 1)[..., 1 - spare :] - 20
-    quality = None if outputs.quality is None else 40.0 * match.positive - 20
-    return DenseOutputs(logits, detector.coder.encode(match.boxes, outputs.grid), quality, outputs.grid)
-
-
-@pytest.mark.parametrize("model", DENSE_MODELS)
+@pytest.mark.parametrize("model", DENSE_MODELS + CORNER_MODELS + QUERY_MODELS)
 def test_the_truth_comes_back_through_each_models_encoding_and_decoding(model):
     objects = [
         [(3.5, 6, 40, 51, 0), (90, 10, 215, 130, 2), (20, 120, 33, 139.25, 1)],
         [(9, 7, 120, 140, 1)],
         [],
     ]
-    detector = build(*tiny(model), "model.score_threshold=0.3").eval()
+    view = ["model.view=255", "model.crops=12"] * (model == "cornernet_saccade")
+    detector = build(*tiny(model), *view, "model.score_threshold=0.3").eval()
     batch = make_batch([(150, 224), (160, 130), (99, 99)], objects)
-    for found, true in zip(
-        detector.detect(ideal_outputs(detector, batch), batch.sizes), objects, strict=True
-    ):
+    for found, true in zip(ideal_detections(detector, batch), objects, strict=True):
         assert len(found.scores) == len(true)
         if true:
             rows = sorted(torch.cat([found.boxes, found.labels[:, None]], 1).tolist())
             assert_close(torch.tensor(rows), torch.tensor(sorted(true), dtype=torch.float32))
+
+
+@pytest.mark.parametrize("model", CORNER_MODELS + QUERY_MODELS)
+def test_detections_do_not_depend_on_batch_mates_even_where_every_cell_sees_the_padding(model):
+    detector, together = (
+        build(*tiny(model), "model.score_threshold=0").eval(),
+        make_batch([(70, 50), (128, 160)], OBJECTS),
+    )
+    (alone,), (found, _) = (
+        detector.predict(cropped(together.map(lambda x: x[:1]))),
+        detector.predict(together),
+    )
+    assert_close(found.boxes, alone.boxes)
+    assert_close(found.scores, alone.scores)
 
 
 def test_a_crowd_of_objects_comes_back_when_max_dets_allows():
@@ -167,7 +173,7 @@ def test_a_crowd_of_objects_comes_back_when_max_dets_allows():
     batch = make_batch([(640, 640)], [[(x, y, x + 25, y + 25, 0) for x, y in corners]])
     detector = build(*tiny("fcos"), "model.score_threshold=0.3").eval()
     detector.max_dets = 500
-    assert len(detector.detect(ideal_outputs(detector, batch), batch.sizes)[0].scores) == 400
+    assert len(ideal_detections(detector, batch)[0].scores) == 400
 
 
 def test_a_yolo_learns_no_centre_that_it_cannot_encode():

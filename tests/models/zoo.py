@@ -8,6 +8,7 @@ from tests.in_process import command
 HEADS = {
     "retinanet": ["model.depth=1"],
     "ssd": [],
+    "ssdlite": [],
     "yolov1": ["model.convolutions=[16,16,16,16]"],
     "fast_yolo": ["model.convolutions=[16,8]"],
     "yolov2": [],
@@ -34,14 +35,23 @@ REGION_HEADS = {
     "detectors": CONNECTED,
     "rpn": [],
 }
+CORNER_HEADS = {
+    "cornernet": [],
+    "cornernet_squeeze": [],
+    "cornernet_saccade": ["model.view=95", "model.crops=3"],
+}
+DECODER = ["model.heads=2", "model.hidden=16", "model.decoder_layers=2", "model.queries=20"]
+QUERY_HEADS = {"detr": [*DECODER, "model.encoder_layers=1"], "rtdetr": DECODER}
 DENSE_MODELS, REGION_MODELS = list(HEADS), list(REGION_HEADS)
-MODELS = DENSE_MODELS + REGION_MODELS
+CORNER_MODELS, QUERY_MODELS = list(CORNER_HEADS), list(QUERY_HEADS)
+SETTINGS = HEADS | REGION_HEADS | CORNER_HEADS | QUERY_HEADS
+MODELS = list(SETTINGS)
 UNLEARNED = ["selective_search", "edge_boxes"]
 
 
 def tiny(model):
     backbone = "backbone=resnet18", "backbone.network=test_resnet", "backbone.pretrained=false"
-    return (f"model={model}", *backbone, "model.width=16", *(HEADS | REGION_HEADS)[model])
+    return (f"model={model}", *backbone, "model.width=16", *SETTINGS[model])
 
 
 if __name__ == "__main__":

@@ -16,7 +16,8 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from detlab.cli.overrides import CONF, groups, key_of, outputs_lie_in_dataset, prepare
+from detlab.cli.overrides import CONF, groups, is_sweep, key_of, outputs_lie_in_dataset, prepare
+from detlab.cli.starting_weights import StartingWeights, resolved_weights
 from detlab.errors import DetlabError, missing_extra, suggest
 from detlab.runs import RunFolder
 from detlab.sweeps.placement import is_first
@@ -47,17 +48,20 @@ def run_with_hydra(
             "run this from another folder, or set hydra.run.dir to one outside it."
         )
     calls: list[tuple[Any, ...]] = []
+    starting = StartingWeights()
 
     # The work is done after Hydra has returned, or Hydra would print its own preface to every error.
     def hydra_task(config: DictConfig, sweeper: Any = None) -> None:
         if sweeper:
-            calls.append((on_sweep, _sweep(config, sweeper)))
+            calls.append((on_sweep, _sweep(config, sweeper, starting)))
         elif "sweep" in config or "hydra/launcher" in map(key_of, arguments):
             raise DetlabError(
                 "Launchers and the sweep settings only affect a sweep; add -m, or leave them out."
             )
         else:
-            calls.append((task, plain_config(config), RunFolder(Path(HydraConfig.get().runtime.output_dir))))
+            calls.append(
+                (task, plain_config(config, starting), RunFolder(Path(HydraConfig.get().runtime.output_dir)))
+            )
 
     OmegaConf.register_new_resolver("folder_name", _folder_name, use_cache=True, replace=True)
     OmegaConf.register_new_resolver("times", lambda a, b: a * b, replace=True)
@@ -65,6 +69,8 @@ def run_with_hydra(
     typed, sys.argv = sys.argv, [f"detlab {command}", *prepare(arguments)]
     try:
         with _explained():
+            if command == "train" and not is_sweep(arguments):
+                sys.argv += starting.implied(sys.argv[1:])
             hydra.main(str(CONF), command, version_base="1.3")(hydra_task)()
     finally:
         sys.argv = typed
@@ -72,7 +78,7 @@ def run_with_hydra(
         function(*values)
 
 
-def _sweep(master: DictConfig, sweeper: Any) -> "Sweep":
+def _sweep(master: DictConfig, sweeper: Any, starting: StartingWeights) -> "Sweep":
     from detlab.sweeps.settings import SweepSettings
     from detlab.sweeps.sweep import Sweep
 
@@ -85,14 +91,14 @@ def _sweep(master: DictConfig, sweeper: Any) -> "Sweep":
 
     def compose_for_hydra(job_overrides: list[str]) -> DictConfig:
         with _explained():
-            return loader.load_sweep_config(master, job_overrides)
+            return loader.load_sweep_config(master, [*starting.implied(job_overrides), *job_overrides])
 
     def compose(job_overrides: list[str]) -> dict[str, Any]:
         config = compose_for_hydra(job_overrides)
         HydraConfig.instance().set_config(config)
         with _explained():
             own = OmegaConf.masked_copy(config, [str(key) for key in config if key not in ("hydra", "sweep")])
-            return plain_config(own)
+            return plain_config(own, starting)
 
     settings = OmegaConf.to_container(master.get("sweep") or OmegaConf.create(), resolve=True)
     return Sweep(
@@ -106,13 +112,13 @@ def _sweep(master: DictConfig, sweeper: Any) -> "Sweep":
     )
 
 
-def plain_config(config: DictConfig) -> dict[str, Any]:
+def plain_config(config: DictConfig, starting: StartingWeights) -> dict[str, Any]:
     """Resolved, with the option chosen in each group, and with paths that hold from any folder."""
     values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
     values.get("model", {}).pop("hints", None)  # the other groups have taken theirs
     chosen = HydraConfig.get().runtime.choices
     values["choices"] = {group: chosen[group] for group in groups() if group != "sweep" and chosen.get(group)}
-    return with_absolute_paths(values)
+    return starting.applied(with_absolute_paths(values), HydraConfig.get().overrides.task)
 
 
 def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
@@ -127,7 +133,9 @@ def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
     for key in ("images", "annotations"):
         if data.get("root") and data.get(key) and (under_root := Path(data["root"], str(data[key]))).exists():
             data[key] = str(under_root)
-    return absolute(values, ("weights", "predictions")) | {"data": absolute(data, PATHS)}
+    if values.get("weights"):
+        values = values | {"weights": resolved_weights(str(values["weights"]))}
+    return absolute(values, ["predictions"]) | {"data": absolute(data, PATHS)}
 
 
 def _folder_name(kind: str) -> str:

@@ -3,6 +3,7 @@
        detlab eval predictions=FILE data=coco data.annotations=FILE
 
 Score a run's best checkpoint, by default on its own validation split, or a file in COCO's result format.
+`weights=` also takes those that `detlab list weights` shows, with data.root=PATH.
 Writes results.json, predictions.json and report.html. `detlab eval --cfg job` shows every setting.
 """
 

@@ -4,6 +4,7 @@ Download the pretrained weights that a training command or a sweep needs, for ma
 
   detlab fetch backbone=resnet18,mobilenet
   detlab fetch sweep=backbones
+  detlab fetch weights=facebook/detr-resnet-50
 
 They go to the Hugging Face cache, which HF_HOME moves, or to torch's, which TORCH_HOME does.
 The jobs must see the same folders.

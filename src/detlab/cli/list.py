@@ -1,6 +1,6 @@
 """usage: detlab list [GROUP ...]
 
-Show every option of every config group, a line each. Choose one with GROUP=OPTION.
+Show every option of every config group, a line each, and the published weights. Choose one with GROUP=OPTION.
 """
 
 from collections.abc import Sequence
@@ -8,12 +8,18 @@ from pathlib import Path
 
 from detlab.cli.overrides import CONF, groups
 from detlab.errors import DetlabError, suggest
+from detlab.weights.published.catalogue import CATALOGUE
 
 
 def main(arguments: Sequence[str]) -> None:
-    for group in arguments or groups():
-        if group not in groups():
-            raise DetlabError(f"There is no group '{group}'; {suggest(group, groups())}")
+    known = [*groups(), "weights"]
+    for group in arguments or known:
+        if group not in known:
+            raise DetlabError(f"There is no group '{group}'; {suggest(group, known)}")
+        for name, entry in CATALOGUE.items() if group == "weights" else ():
+            print(
+                f"{f'weights={name}':38} model={entry.model} on COCO, from {entry.publisher} ({entry.licence})."
+            )
         for path in sorted((CONF / group).glob("*.yaml")):
             print(f"{f'{group}={path.stem}':28} {_summary(path)}")
         print()

@@ -5,6 +5,7 @@ Train a detector. With no dataset named, it learns generated shapes.
   detlab train model=retinanet neck=fpn
   detlab train data.root=PATH backbone=resnet18 data.size=320 time=5m
   detlab train experiment=retinanet_coco data.root=PATH trainer.devices=8
+  detlab train weights=facebook/detr-resnet-50 data.root=PATH
   detlab train resume=outputs/RUN
   detlab train -m neck=fpn,none seed=0,1,2
   detlab train sweep=optuna box_loss=smooth_l1,giou

@@ -19,7 +19,8 @@ def join_classes(table: Annotations, classes: Classes, split: str, owner: str) -
         listed = ", ".join(map(repr, unknown[:5])) + (" and more" if len(unknown) > 5 else "")
         raise DetlabError(
             f"The split {split} has objects of the class {listed}, which {owner} never saw; "
-            "correct the name, or list the classes to use in data.classes=[...]."
+            "correct the name, or list the classes to use in data.classes=[...]"
+            f"{', or pair the names in class_map' * (owner == 'the model')}."
         )
     return relabel(table, classes)
 

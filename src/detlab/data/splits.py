@@ -24,6 +24,8 @@ HELD_OUT = "held_out"
 
 Part = Callable[[Annotations], Annotations]
 """Chooses the images to score, of data that has no validation split."""
+ModelClasses = Classes | Callable[[Classes], Classes]
+"""Or what gives them, from the data's own."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ class Splits:
     kept_for_training: NDArray[np.int64]  # `image_keys` of the images that were not held out, where any were
 
 
-def load_splits(source: Source) -> Splits:
+def load_splits(source: Source, learned: NDArray[np.int64] | None = None) -> Splits:
+    """`learned` are the `image_keys` that a model has been trained on already, and those are never held out."""
     dataset = open_dataset(source)
     train_names, val_names = dataset.train_names(), dataset.val_names()
     if not train_names:
@@ -55,7 +58,7 @@ def load_splits(source: Source) -> Splits:
             raise DetlabError(f"The split {val_name} has no labels to validate on; set data.val to another.")
         train = _keep_apart(train, val, source)
     else:
-        train, val = _hold_out(train, source)
+        train, val = _hold_out(train, source, learned)
         kept = image_keys(train)
     if source.classes:
         known = train.classes
@@ -66,7 +69,7 @@ def load_splits(source: Source) -> Splits:
     return Splits(train, _limit_val(val, val_name, source), dataset.format, train_name, val_name, kept)
 
 
-def load_val(source: Source, classes: Classes | None = None, part: Part | None = None) -> Annotations:
+def load_val(source: Source, classes: ModelClasses | None = None, part: Part | None = None) -> Annotations:
     """The validation split that `load_splits` gives, or else `part`; with `classes`, under those labels."""
     dataset = open_dataset(source)
     if names := dataset.val_names():
@@ -77,6 +80,8 @@ def load_val(source: Source, classes: Classes | None = None, part: Part | None =
     else:  # nothing here could have been trained on, so there is nothing to set aside
         val = _read(dataset, (ALL,))
     name = "+".join(names) or HELD_OUT
+    if callable(classes):
+        classes = classes(val.classes)
     if source.classes:
         val = choose_classes(val, source.classes, all_classes([val.classes, classes or val.classes]))
     if classes is not None:
@@ -127,8 +132,20 @@ def _without_unreadable(table: Annotations) -> tuple[Annotations, list[Problem]]
     return take_images(table, np.array([p is None for p in found], bool)), [p for p in found if p]
 
 
-def _hold_out(table: Annotations, source: Source) -> tuple[Annotations, Annotations]:
+def _hold_out(
+    table: Annotations, source: Source, learned: NDArray[np.int64] | None = None
+) -> tuple[Annotations, Annotations]:
     train, val = hold_out(table, source.split_seed)
+    if learned is not None and np.isin(usual := image_keys(val), learned).any():
+        keys = image_keys(table)
+        unseen = ~np.isin(keys, learned)
+        held = unseen & np.isin(keys, usual)
+        if not unseen.any():
+            raise DetlabError(
+                "The weights were trained on every image of this data; set data.val=all to validate on them anyway."
+            )
+        held = held if held.any() else unseen
+        train, val = take_images(table, ~held), take_images(table, held)
     log.info(
         "The data has no validation split, so %d of its %d images are held out (data.split_seed=%d); "
         "data.val=all would use every image.",

@@ -18,8 +18,8 @@ from detlab.data.pipeline.augment import Augment, Augmenter
 from detlab.data.pipeline.batches import TrainingBatches, ValidationBatches
 from detlab.data.pipeline.resize import MIN_SIDE
 from detlab.data.pipeline.sampling import TrainingOrder, TrainingSizes, validation_batches
-from detlab.data.splits import Part, load_splits, load_val
-from detlab.data.table import Annotations, Classes
+from detlab.data.splits import ModelClasses, Part, load_splits, load_val
+from detlab.data.table import Annotations
 from detlab.datamodules.proposals import with_proposals
 from detlab.datamodules.settings import DataSettings
 from detlab.datamodules.workers import cores, leave_signals_to_the_trainer
@@ -52,8 +52,8 @@ class DetectionDataModule(LightningDataModule):
         if not hasattr(self, "val"):
             self.read_splits() if stage == "fit" else self.read_val()
 
-    def read_splits(self) -> None:
-        splits = load_splits(self.settings)
+    def read_splits(self, learned: NDArray[np.int64] | None = None) -> None:
+        splits = load_splits(self.settings, learned)
         self.train, self.val = splits.train, splits.val
         self.kept_for_training = splits.kept_for_training
         self.settings = self.settings.model_copy(update={"format": splits.format})
@@ -81,7 +81,7 @@ class DetectionDataModule(LightningDataModule):
             if training:
                 self.train = with_proposals(self.train, self.settings.resize_rule, *slow, workers)
 
-    def read_val(self, classes: Classes | None = None, part: Part | None = None) -> None:
+    def read_val(self, classes: ModelClasses | None = None, part: Part | None = None) -> None:
         self.val = load_val(self.settings, classes, part)
 
     def object_sizes(self) -> Tensor:

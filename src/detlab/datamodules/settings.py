@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from detlab.data.pipeline.resize import Resize, ResizeMode
+from detlab.data.pipeline.resize import Convention, Resize, ResizeMode
 from detlab.data.source import Source
 from detlab.errors import DetlabError
 
@@ -18,6 +18,7 @@ class DataSettings(Source):
     size: Pixels | tuple[Pixels, Pixels] = 512  # a range trains at many scales and validates at the largest
     resize: ResizeMode = "longest"
     max_size: Pixels | None = None
+    convention: Convention = "detlab"
     batch_size: PositiveInt = 4  # of one optimiser step, over all devices
     workers: NonNegativeInt | Literal["auto"] = "auto"  # for each device
     repeat_threshold: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -49,7 +50,7 @@ class DataSettings(Source):
 
     @property
     def resize_rule(self) -> Resize:
-        return Resize(self.size_range[1], self.resize, self.max_size)
+        return Resize(self.size_range[1], self.resize, self.max_size, self.convention)
 
     def as_plain(self) -> dict[str, Any]:
         """With absolute paths, so that it means the same from any folder."""

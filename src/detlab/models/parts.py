@@ -165,6 +165,12 @@ def complete_architecture(architecture: Architecture) -> dict[str, dict[str, Any
     return complete
 
 
+def with_flat_classes(architecture: Architecture) -> Architecture:
+    """Without a hierarchy, so that it can be built for any number of classes."""
+    loss = {key: value for key, value in architecture["loss"].items() if key != "hierarchy"}
+    return {**architecture, "loss": loss}
+
+
 @dataclass(frozen=True)
 class Parts:
     """Handed to a model's constructor, which says what it needs and gets the parts that the user chose."""

@@ -27,7 +27,8 @@ DEFAULT_MAX_DETS = 100
 class EvalConfig(Settings):
     command: Literal["eval"]
     choices: dict[str, str]
-    weights: Path | None
+    weights: str | None
+    class_map: dict[str, str]
     predictions: Path | None
     max_dets: PositiveInt | None
     protocol: str | None
@@ -42,6 +43,8 @@ class EvalConfig(Settings):
 
 def evaluate_file(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     config = EvalConfig.parse(values)
+    if config.class_map:
+        raise DetlabError("class_map only affects weights=; leave it out.")
     if config.predictions is None:
         raise DetlabError("There is nothing to score; give weights=RUN or predictions=FILE.")
     if config.trainer:
@@ -90,7 +93,7 @@ def score_and_report(
 
         scored = config.weights or config.predictions
         assert scored is not None
-        write_report(run.report, truth, predictions, scores, title=scored.name)
+        write_report(run.report, truth, predictions, scores, title=Path(scored).name)
     return scores.as_dict()
 
 

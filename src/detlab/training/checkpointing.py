@@ -87,6 +87,7 @@ class Checkpointing(Callback):
             )
         return Checkpoint(
             architecture=self.architecture,
+            choices=self.config.choices,
             class_names=list(classes.names),
             class_ids=list(classes.ids),
             data=module.data.settings.as_plain(),

@@ -64,6 +64,8 @@ class TrainConfig(Settings):
     choices: dict[str, str]
     seed: Annotated[NonNegativeInt, Field(lt=2**32)]
     time: Annotated[PositiveFloat | None, BeforeValidator(_as_seconds)]
+    weights: str | None = None
+    class_map: dict[str, str] = Field(default_factory=dict)
     metric: str
     max_dets: PositiveInt
     backend: Literal["hotcoco", "pycocotools"]

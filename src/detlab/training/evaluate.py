@@ -1,8 +1,10 @@
 """Scoring a checkpoint, by the very path that validation takes during training."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from detlab.data.class_map import ClassMap
 from detlab.data.dataset import open_dataset
 from detlab.data.split_names import ALL
 from detlab.data.splits import unseen_part
@@ -17,10 +19,10 @@ from detlab.runs import RunFolder
 from detlab.training.config import Hardware
 from detlab.training.hardware import build_trainer, cores_shared
 from detlab.training.module import ValidationModule
-from detlab.weights.checkpoint import Checkpoint
+from detlab.weights.opening import open_weights
 
 # The settings that belong to the model, and so hold on any dataset.
-MODEL_BOUND = ("size", "resize", "max_size", "pixel_range", "classes", "split_seed")
+MODEL_BOUND = ("size", "resize", "max_size", "convention", "pixel_range", "classes", "split_seed")
 TRAINING_ONLY = (
     "batch_size",
     "repeat_threshold",
@@ -38,7 +40,9 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
         raise DetlabError("weights= and predictions= are two things to score; give one of them.")
     if config.ignore_unknown:
         raise DetlabError("ignore_unknown only affects a file of predictions; leave it out.")
-    checkpoint = Checkpoint.load(config.weights)
+    checkpoint = open_weights(config.weights)
+    if checkpoint.published and not config.data:
+        raise DetlabError(f"{config.weights} comes with no dataset; add data.root=PATH.")
     # Weights that were scored in float32 are scored so again, on any device.
     hardware = Hardware.parse(
         {"precision": "auto" if checkpoint.mixed_precision else 32} | config.trainer, "trainer"
@@ -48,12 +52,13 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     detector = checkpoint.detector()
     detector.max_dets = max_dets = config.max_dets or checkpoint.max_dets
     config = config.model_copy(update={"proposals": config.proposals or not detector.has_classes})
-    classes = checkpoint.classes if detector.has_classes else None
+    class_map = ClassMap(checkpoint.classes, config.class_map)
+    classes = partial(class_map.scored, only_shared=checkpoint.published) if detector.has_classes else None
     data.read_val(classes, lambda whole: unseen_part(whole, checkpoint.kept_for_training.numpy()))
     data.find_proposals(detector, training=False, devices=hardware.devices)
 
     tune_process()
-    module = ValidationModule(detector, data)
+    module = ValidationModule(detector, data, class_map.labels(data.val.classes) if classes else ())
     with fast_path(hardware.fast_path), cores_shared(trainer):
         trainer.validate(module, data, verbose=False)
     if not trainer.is_global_zero:
@@ -69,9 +74,11 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
 def _data_settings(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if useless := [key for key in given if key in TRAINING_ONLY]:
         raise DetlabError(f"data.{useless[0]} only affects training; leave it out.")
-    same_format = given.get("format", "auto") in ("auto", stored["format"])
-    same_place = all(_same_path(given[key], stored[key]) for key in ("root", "annotations") if key in given)
-    kept = dict(stored) if same_format and same_place else {key: stored[key] for key in MODEL_BOUND}
+    same_format = "format" in stored and given.get("format", "auto") in ("auto", stored["format"])
+    same_place = same_format and all(
+        _same_path(given[key], stored[key]) for key in ("root", "annotations") if key in given
+    )
+    kept = dict(stored) if same_place else {key: stored[key] for key in MODEL_BOUND if key in stored}
     if same_format and not same_place:
         if "root" not in given:  # other labels for the same images
             kept |= {key: stored[key] for key in ("root", "images")}
@@ -83,7 +90,7 @@ def _data_settings(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, A
         kept["limit_val"] = None
     if "resize" in given:
         kept["max_size"] = None
-    if same_format and same_place:
+    if same_place:
         given = given | {"format": stored["format"]}
     return kept | {"workers": "auto"} | given
 

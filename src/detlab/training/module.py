@@ -1,6 +1,7 @@
 """The LightningModule that every family of detectors shares."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from detlab.datamodules.base import DetectionDataModule
 from detlab.evaluation.predictions import Predictions
 from detlab.inference.coordinates import as_predictions, encoded_masks, in_original_pixels
 from detlab.models.detector import Detector
-from detlab.structures import Batch
+from detlab.structures import BACKGROUND, Batch
 from detlab.training import ema
 from detlab.training.gathering import GatheredDetections
 from detlab.training.optimizers import build_optimizer, guard_step, set_rates
@@ -29,9 +30,13 @@ def has_weights(detector: Detector) -> bool:
 class ValidationModule(LightningModule):
     """Runs a detector over the validation split, and leaves the result in `predictions` on every rank."""
 
-    def __init__(self, detector: Detector, data: DetectionDataModule) -> None:
+    def __init__(
+        self, detector: Detector, data: DetectionDataModule, labels: Sequence[int | None] = ()
+    ) -> None:
+        """`labels` are the data's for each of the detector's, if they differ. Classes that have none go unscored."""
         super().__init__()
         self.detector, self.data = detector, data
+        self.labels = torch.tensor([BACKGROUND if label is None else label for label in labels])
         self.predictions: Predictions | None = None  # None too after a validation that was cut short
 
     @property
@@ -44,6 +49,10 @@ class ValidationModule(LightningModule):
     def validation_step(self, batch: Batch | None, batch_index: int) -> None:
         if batch is not None and not stop_requested():
             detections = self.scored_detector.predict(batch)
+            if len(self.labels):
+                labels = self.labels.to(self.device)
+                renamed = (replace(found, labels=labels[found.labels]) for found in detections)
+                detections = [found.at(found.labels != BACKGROUND) for found in renamed]
             rows = in_original_pixels(detections, batch, self.data.val)
             self._gathered[0].update(rows, encoded_masks(detections, rows, self.data.val), len(batch.rows))
 
@@ -71,6 +80,10 @@ class DetectionModule(ValidationModule):
 
     def adapt_to_data(self) -> None:
         """For a family whose detectors take something from the training set before their first step."""
+
+    def start_from(self, weights: dict[str, Tensor]) -> None:
+        for detector in (self.detector, self.scored_detector):
+            detector.load_state_dict(weights)
 
     @property
     def scored_detector(self) -> Detector:

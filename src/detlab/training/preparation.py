@@ -13,14 +13,16 @@ from detlab.errors import DetlabError, MeaninglessCombination, suggest
 from detlab.evaluation.scores import metric_names, warn_if_crowded
 from detlab.models.backbones.base import Backbone
 from detlab.models.detector import Detector
-from detlab.models.parts import Architecture, build_detector
+from detlab.models.parts import Architecture, build_detector, with_flat_classes
 from detlab.runs import RunFolder
 from detlab.training.config import TrainConfig
 from detlab.training.families import MODULES
+from detlab.training.finetuning import start_from
 from detlab.training.module import DetectionModule, has_weights
 from detlab.training.progress import Plan
 from detlab.weights.checkpoint import Checkpoint
 from detlab.weights.imagenet import fetch_imagenet_weights
+from detlab.weights.opening import open_weights
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +35,22 @@ def prepare_module(
     """Also returns the architecture as checkpoints store it, with no setting left that names a file."""
     trial = _trial_detector(config, architecture)
     last = Checkpoint.load(run.last) if run.last.exists() else None
-    data = _checked_data(config, trial)
+    source = open_weights(config.weights) if config.weights and not last else None
+    data = _checked_data(config, trial, (last or source) if config.weights else None)
     del trial
     architecture = {kind: dict(part) for kind, part in architecture.items()}
     if isinstance(path := architecture["loss"].get("hierarchy"), str):
         parents = last.architecture["loss"]["hierarchy"] if last else read_parents(path, data.train.classes)
         architecture["loss"]["hierarchy"] = parents
+    elif (
+        "hierarchy" in architecture["loss"]
+        and (earlier := last or source)
+        and earlier.classes == data.train.classes
+    ):
+        architecture["loss"]["hierarchy"] = earlier.architecture["loss"].get("hierarchy")
     torch.manual_seed(config.seed)
-    detector = build_detector(architecture, len(data.train.classes), None if last else fetch_imagenet_weights)
+    fetch = None if last or source else fetch_imagenet_weights
+    detector = build_detector(architecture, len(data.train.classes), fetch)
     detector.max_dets = config.max_dets
     data.find_proposals(detector, has_weights(detector), config.trainer.devices)
     module = MODULES[detector.family](detector, data, config.schedule, _plan(config, data))
@@ -51,6 +61,8 @@ def prepare_module(
             raise DetlabError(f"The validation data has changed since {run.last} was saved; start a new run.")
         module.restore(last)
         log.info("Resuming at step %d.", module.progress.step)
+    elif source:
+        start_from(source, module, config, architecture)
     elif [part for part in detector.modules() if isinstance(part, Backbone) and not part.pretrained]:
         log.info("The backbone starts from random weights.")
     return module, architecture
@@ -58,8 +70,9 @@ def prepare_module(
 
 def _trial_detector(config: TrainConfig, architecture: Architecture) -> Detector:
     """Built so that parts that don't fit are refused before a large dataset or any weights are read."""
-    loss = {key: value for key, value in architecture["loss"].items() if key != "hierarchy"}
-    trial = build_detector({**architecture, "loss": loss}, num_classes=2)
+    trial = build_detector(with_flat_classes(architecture), num_classes=2)
+    if config.class_map and not config.weights:
+        raise DetlabError("class_map only affects weights=; leave it out.")
     if config.data.labelled_images and not trial.learns_image_labels:
         raise MeaninglessCombination(
             f"model={config.choices['model']} can't learn from images without boxes; choose model=yolo9000, "
@@ -68,14 +81,16 @@ def _trial_detector(config: TrainConfig, architecture: Architecture) -> Detector
     return trial
 
 
-def _checked_data(config: TrainConfig, detector: Detector) -> DetectionDataModule:
+def _checked_data(config: TrainConfig, detector: Detector, start: Checkpoint | None) -> DetectionDataModule:
     data = DetectionDataModule(config.augment, config.seed, **config.data.model_dump())
-    data.read_splits()
+    data.read_splits(start.kept_for_training.numpy() if start else None)
     if detector.predicts_masks:
         data.ask_for_masks()
     _describe(data)
     warn_of_labels(data.train, data.val, data.settings.resize_rule)
     warn_if_crowded(data.val, config.max_dets)
+    if detector.most_objects:
+        _warn_if_too_few_queries(data, detector.most_objects)
     metrics = metric_names(
         data.val, config.max_dets, detector.predicts_masks, proposals=not detector.has_classes
     )
@@ -86,6 +101,16 @@ def _checked_data(config: TrainConfig, detector: Detector) -> DetectionDataModul
             f"metric={config.metric} is not defined for this run; {suggest(config.metric, metrics)}"
         )
     return data
+
+
+def _warn_if_too_few_queries(data: DetectionDataModule, queries: int) -> None:
+    counts = np.concatenate([np.bincount(t.image_of_each_object()[~t.crowd]) for t in (data.train, data.val)])
+    if crowded := int((counts > queries).sum()):
+        log.warning(
+            "%d images hold more objects than the model's %d queries, and those left over are neither learned "
+            "nor found; set model.queries=%d or more.",
+            *(crowded, queries, counts.max()),
+        )
 
 
 def _describe(data: DetectionDataModule) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
+import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -17,12 +18,13 @@ from detlab.models.parts import build_detector
 from detlab.runs import RunFolder
 
 FORMAT_VERSION = 1
-"""Raised, with a migration in `Checkpoint.load`, by any change that would misread a released checkpoint."""
+"""Raised, with a migration in `Checkpoint.of`, by any change that would misread a released checkpoint."""
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     architecture: dict[str, dict[str, Any]]
+    choices: dict[str, str]  # the option of each group that gave it
     class_names: list[str]
     class_ids: list[Id]
     data: dict[str, Any]  # the run's `data` settings, which hold its preprocessing
@@ -41,6 +43,11 @@ class Checkpoint:
     @property
     def classes(self) -> Classes:
         return Classes(tuple(self.class_names), tuple(self.class_ids))
+
+    @property
+    def published(self) -> bool:
+        """Whether it is converted, and so comes with no dataset."""
+        return "format" not in self.data
 
     def save(self, path: Path) -> None:
         content = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -61,14 +68,10 @@ class Checkpoint:
             path = run.best if run.best.exists() or not run.last.exists() else run.last
         if not path.is_file():
             raise DetlabError(f"There is no checkpoint at {path}; give a run folder or a .ckpt file.")
-        try:
-            content = torch.load(path, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError as error:
-            raise DetlabError(
-                f"{path} holds more than tensors and plain values, so it is not opened; give a detlab checkpoint."
-            ) from error
-        except Exception as error:  # a damaged archive can fail in any of torch's readers
-            raise DetlabError(f"{path} is damaged or cut short; copy it again, or use another.") from error
+        return cls.of(read_file(path), path)
+
+    @classmethod
+    def of(cls, content: Any, path: Path) -> Self:
         version = content.get("format_version") if isinstance(content, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise DetlabError(
@@ -92,3 +95,18 @@ class Checkpoint:
             ) from error
         detector.max_dets = self.max_dets
         return detector.eval()
+
+
+def read_file(path: Path) -> Any:
+    """Tensors and plain values. No code in the file is ever run."""
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise DetlabError(
+            f"{path} holds more than tensors and plain values, so it is not opened; "
+            "give a detlab checkpoint, or a state dict alone."
+        ) from error
+    except Exception as error:  # a damaged archive can fail in any of the readers
+        raise DetlabError(f"{path} is damaged or cut short; copy it again, or use another.") from error

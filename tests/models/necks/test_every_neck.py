@@ -11,7 +11,7 @@ from detlab.models.necks.base import NoNeck, SameWidth, strides_between, strides
 from detlab.models.parts import find_part
 from detlab.structures import Level
 
-NECKS = ["none", "single", "image_pyramid", "fpn", "panet", "bifpn", "nasfpn", "augfpn", "rfp"]
+NECKS = ["none", "single", "image_pyramid", "fpn", "panet", "bifpn", "nasfpn", "augfpn", "rfp", "hybrid"]
 STRIDES = [(8, 128), (8, 512), (8, 32), (32, 32), (64, 64), (4, 4)]
 WIDTH = 6
 

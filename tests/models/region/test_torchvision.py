@@ -8,20 +8,11 @@ from torchvision.models.detection.backbone_utils import _resnet_fpn_extractor
 from torchvision.ops import FrozenBatchNorm2d
 
 from detlab.models.parts import build_detector
+from detlab.weights.published.torchvision import rcnn_tensors
 from tests.helpers import assert_close, composed, make_batch
-from tests.models.references import RESNET_FPN, as_torchvision_inputs, assert_same_detections, renamed, vary
+from tests.models.references import as_torchvision_inputs, assert_same_detections, vary
 
 CLASSES, PROPOSALS, EVERY = 4, 60, 100_000
-RENAMES = [
-    *RESNET_FPN[:5],
-    (r"rpn\.head\.conv\.0\.0", "proposals.hidden"),
-    (r"roi_heads\.box_head\.fc6", "stages.0.head.first.0"),
-    (r"roi_heads\.box_head\.fc7", "stages.0.head.later.0"),
-    (r"roi_heads\.mask_head\.0\.0", "mask_head.first.0"),
-    (r"roi_heads\.mask_head\.(\d)\.0", lambda found: f"mask_head.later.{int(found[1]) - 1}"),
-    (r"roi_heads\.mask_predictor\.conv5_mask", "mask_head.enlarge"),
-    (r"roi_heads\.mask_predictor\.mask_fcn_logits", "mask_head.output"),
-]
 TERMS = {
     "proposal_class": "loss_objectness",
     "proposal_box": "loss_rpn_box_reg",
@@ -34,24 +25,6 @@ AS_TORCHVISION = [
     *(f"proposals.count={PROPOSALS}", f"proposals.training_count={PROPOSALS}"),
     *(f"proposals.samples={EVERY}", f"model.samples={EVERY}"),
 ]
-
-
-def converted(tensors):
-    """Weights or their gradients. We join each head's output layers, and flatten a region bin by bin."""
-    ours = {renamed(name, RENAMES): value for name, value in tensors.items()}
-    for kind in ("weight", "bias"):
-        boxes, logits = (ours.pop(f"rpn.head.{layer}.{kind}") for layer in ("bbox_pred", "cls_logits"))
-        ours[f"proposals.output.{kind}"] = torch.cat(
-            [boxes.unflatten(0, (3, 4)), logits[:, None]], 1
-        ).flatten(0, 1)
-        layers = (ours.pop(f"roi_heads.box_predictor.{layer}.{kind}") for layer in ("cls_score", "bbox_pred"))
-        ours[f"stages.0.head.output.{kind}"] = torch.cat(list(layers))
-    ours["stages.0.head.first.0.weight"] = (
-        ours["stages.0.head.first.0.weight"].unflatten(1, (256, 49)).mT.flatten(1)
-    )
-    if "mask_head.output.weight" in ours:
-        ours["mask_head.output.weight"] = ours["mask_head.output.weight"].flatten(1)
-    return ours
 
 
 def whole_masks(batch, index):
@@ -96,7 +69,7 @@ def test_it_equals_torchvisions(model, reference):
     masks = ["model.mask_convention=torchvision"] * (model == "mask_rcnn")
     ours = build_detector(composed(f"model={model}", *AS_TORCHVISION, *masks), CLASSES)
     ours.max_dets = 20
-    report = ours.load_state_dict(converted(theirs.state_dict()), strict=False)
+    report = ours.load_state_dict(rcnn_tensors(theirs.state_dict()), strict=False)
     assert (report.missing_keys, report.unexpected_keys) == (
         ["backbone.mean", "backbone.std", "proposals.priors.shapes"],
         [],
@@ -107,7 +80,7 @@ def test_it_equals_torchvisions(model, reference):
     for name, loss in our_losses.items():
         assert_close(loss, losses[TERMS[name]], name)
     sum(our_losses.values()).backward()
-    gradients = converted({name: p.grad for name, p in theirs.named_parameters() if p.requires_grad})
+    gradients = rcnn_tensors({name: p.grad for name, p in theirs.named_parameters() if p.requires_grad})
     for name, parameter in ours.named_parameters():
         if parameter.requires_grad:  # looser, as a ReLU's input may lie within rounding of zero
             assert (parameter.grad - gradients[name]).norm() <= 5e-3 * gradients[name].norm(), name

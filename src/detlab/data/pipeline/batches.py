@@ -53,7 +53,10 @@ class ValidationBatches(Dataset[Batch | DetlabError | None]):
     def __getitem__(self, rows: list[int]) -> Batch | DetlabError | None:
         sizes = self.resize(self.table.sizes[rows]).tolist()
         try:
-            samples = [load_sample(self.table, row, *size) for row, size in zip(rows, sizes, strict=True)]
+            samples = [
+                load_sample(self.table, row, height, width, self.resize.convention)
+                for row, (height, width) in zip(rows, sizes, strict=True)
+            ]
         except DetlabError as error:
             return DetlabError(str(error))
         return collate(samples, rows, self.resize.multiple) if rows else None

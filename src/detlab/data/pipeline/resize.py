@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 ResizeMode = Literal["longest", "shortest", "stretch"]
 
+Convention = Literal["detlab", "torchvision", "transformers", "effdet"]
+"""Whose resizing to repeat, for their published weights. The others decode every pixel and round sizes down;
+torchvision does not antialias, and effdet pads to a square."""
+
 MIN_SIDE = 1.0
 """A box narrower than this many input pixels shows nothing to learn, and its logarithm would swamp the loss."""
 
@@ -26,10 +30,13 @@ class Resize:
     size: int
     mode: ResizeMode = "longest"
     max_size: int | None = None
+    convention: Convention = "detlab"
 
     @property
     def multiple(self) -> int:
         """What a batch's sides are padded to. A stretched image has the very size asked for, as SSD300 needs."""
+        if (self.convention, self.mode) == ("effdet", "longest"):
+            return self.size
         return 1 if self.mode == "stretch" else SIZE_MULTIPLE
 
     def __call__(self, sizes: NDArray[np.integer]) -> NDArray[np.int64]:
@@ -40,4 +47,7 @@ class Resize:
         scale = self.size / (longest if self.mode == "longest" else shortest)
         if self.max_size:
             scale = np.minimum(scale, self.max_size / longest)
-        return np.maximum(1, (sizes * scale).round()).astype(np.int64)
+        scaled = sizes * scale
+        if self.convention == "transformers":  # it sets the shorter side, and derives the other
+            scaled = np.where(sizes == shortest, scaled.round(), np.floor(scaled + 1e-9))
+        return np.maximum(1, scaled.round() if self.convention == "detlab" else scaled).astype(np.int64)

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from detlab.data.pipeline.resize import MIN_SIDE, SIZE_MULTIPLE, padded
+from detlab.data.pipeline.resize import MIN_SIDE, SIZE_MULTIPLE, Convention, padded
 from detlab.data.table import Annotations
 from detlab.structures import Batch, PackedMasks, Regions, Targets
 
@@ -44,12 +44,14 @@ def with_objects_of(samples: Sequence[Sample], image: Tensor) -> Sample:
     return Sample(image, boxes, labels, ignore, masks, np.concatenate(proposals) if proposals else None)
 
 
-def resample(pixels: NDArray[np.uint8], height: int, width: int) -> Tensor:
-    """[H, W, 3] -> [height, width, 3], bilinear and antialiased."""
+def resample(pixels: NDArray[np.uint8], height: int, width: int, antialias: bool = True) -> Tensor:
+    """[H, W, 3] -> [height, width, 3], bilinear."""
     image = torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
     if image.shape[:2] == (height, width):
         return image
-    resized = F.interpolate(image[None].permute(0, 3, 1, 2), (height, width), mode="bilinear", antialias=True)
+    resized = F.interpolate(
+        image[None].permute(0, 3, 1, 2), (height, width), mode="bilinear", antialias=antialias
+    )
     return resized[0].permute(1, 2, 0)
 
 
@@ -61,8 +63,11 @@ def scaled_boxes(table: Annotations, row: int, height: float, width: float) -> N
     )
 
 
-def load_sample(table: Annotations, row: int, height: int, width: int) -> Sample:
-    image = resample(table.images.read(row, at_least=(height, width)), height, width)
+def load_sample(
+    table: Annotations, row: int, height: int, width: int, convention: Convention = "detlab"
+) -> Sample:
+    pixels = table.images.read(row, at_least=(height, width) if convention == "detlab" else None)
+    image = resample(pixels, height, width, antialias=convention != "torchvision")
     objects, boxes = table.objects_of(row), scaled_boxes(table, row, height, width)
     proposals = table.proposals.at(row, height, width) if table.proposals else None
     return Sample(image, boxes, table.labels[objects], table.crowd[objects], proposals=proposals)

@@ -124,16 +124,22 @@ class CornerNetSaccade(CornerNet):
         errors = [self._attention_term(self.attended(*each), seen.targets) for each in enumerate(pyramids)]
         return self.corner_terms(pyramids, seen.targets) | {"attention": torch.stack(errors).mean()}
 
-    def _attention_term(self, attention: Sequence[Tensor], targets: Targets) -> Tensor:
-        """The cell at an object's centre is positive, in the map of its size class."""
-        centres, classes, sums = centres_and_sizes(targets.boxes)[0], size_classes(targets.boxes), []
+    def attention_labels(self, attention: Sequence[Tensor], targets: Targets) -> list[Tensor]:
+        """[N, H W] for each map. The cell at an object's centre is positive, in the map of its size class."""
+        centres, classes, labels = centres_and_sizes(targets.boxes)[0], size_classes(targets.boxes), []
         for size_class, (logits, level) in enumerate(zip(attention, self.neck.levels, strict=True)):
             cells = cells_at(centres, level.stride, logits.shape[1:])
-            own = (targets.valid & (classes == size_class)).long() + BACKGROUND
-            labels = own.new_full(logits.flatten(1).shape, BACKGROUND).scatter_reduce(1, cells, own, "amax")
-            wanted = ClassTargets(labels, torch.ones_like(labels, dtype=torch.float32))
-            sums.append(self.attention_loss(logits.flatten(1)[..., None], wanted).sum())
-        return torch.stack(sums).sum() / targets.valid.sum().clamp(min=1)
+            own = torch.where(targets.valid & (classes == size_class), 0, BACKGROUND)
+            labels.append(
+                own.new_full(logits.flatten(1).shape, BACKGROUND).scatter_reduce(1, cells, own, "amax")
+            )
+        return labels
+
+    def _attention_term(self, attention: Sequence[Tensor], targets: Targets) -> Tensor:
+        labels = torch.cat(self.attention_labels(attention, targets), 1)
+        logits = torch.cat([x.flatten(1) for x in attention], 1)[..., None]
+        sums = self.attention_loss(logits, ClassTargets(labels, torch.ones_like(labels, dtype=torch.float32)))
+        return sums.sum() / targets.valid.sum().clamp(min=1)
 
     @torch.no_grad()
     def predict(self, batch: Batch) -> list[Detections]:
@@ -149,14 +155,12 @@ class CornerNetSaccade(CornerNet):
         views = Windows(extent.new_zeros(2, 2), extent.max() / extent.new_tensor([[1], [SMALLER_VIEW]]))
         maps, attention = self.look(self.seen(views, one.sizes.new_zeros(2), one), with_attention=True)
         first = [self.paired(maps, view) for view in range(2)]
-        found = [
-            self._in_image(each, window, extent) for each, window in zip(first, views.boxes, strict=True)
-        ]
+        found = [self.in_image(each, window, extent) for each, window in zip(first, views.boxes, strict=True)]
         crops = self.places(first, attention, views, extent)
         if count := len(crops.sides):
             maps, _ = self.look(self.seen(crops, one.sizes.new_zeros(count), one), with_attention=False)
             found += [
-                self._in_image(self.paired(maps, i), window, extent) for i, window in enumerate(crops.boxes)
+                self.in_image(self.paired(maps, i), window, extent) for i, window in enumerate(crops.boxes)
             ]
         return self.finished(Detections.joined(found), one.sizes[0])
 
@@ -183,7 +187,7 @@ class CornerNetSaccade(CornerNet):
         kept = nms(windows.boxes, ranks[:, 0], classes[:, 0].long(), SAME_PLACE_IOU, self.crops)
         return Windows(windows.corners[kept], windows.sides[kept])
 
-    def _in_image(self, found: Detections, window: Tensor, extent: Tensor) -> Detections:
+    def in_image(self, found: Detections, window: Tensor, extent: Tensor) -> Detections:
         """A box that touches the window's edge may be part of an object, and goes unless the image ends there too."""
         inner = torch.cat([window[:2] > 0, window[2:] < extent - 0.5])
         touching = torch.cat([found.boxes[:, :2] < EDGE, found.boxes[:, 2:] > self.view - EDGE], 1)

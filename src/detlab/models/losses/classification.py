@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 
@@ -28,6 +29,10 @@ class ClassificationLoss(nn.Module, ABC):
     @abstractmethod
     def initial_bias(self) -> Tensor:
         """[K], for an output layer of K columns: one for each class, and one for background if the loss has it."""
+
+    def labels_of_columns(self) -> Tensor:
+        """[K]. Any column for background is the first, and has the label BACKGROUND."""
+        return torch.arange(self.num_classes - len(self.initial_bias()), self.num_classes)
 
     @abstractmethod
     def forward(self, logits: Tensor, targets: ClassTargets) -> Tensor:

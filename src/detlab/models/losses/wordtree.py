@@ -57,6 +57,12 @@ class WordTree(ClassificationLoss):
             bias[-1] = math.log((self.top_nodes - 1) * (1 - OBJECT_PRIOR) / OBJECT_PRIOR)
         return bias
 
+    def labels_of_columns(self) -> Tensor:
+        labels = torch.arange(len(self.groups))  # those of the grouping nodes belong to no class
+        if self.background:
+            labels[-1] = BACKGROUND
+        return labels
+
     def forward(self, logits: Tensor, targets: ClassTargets) -> Tensor:
         # Without a node for background, such priors have no weight, and any class will do for them.
         paths = self.paths[torch.where(targets.labels == BACKGROUND, len(self.paths) - 1, targets.labels)]

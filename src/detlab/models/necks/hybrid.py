@@ -58,7 +58,7 @@ class HybridEncoder(Pyramid):
         hidden_ratio: PositiveFloat = 4.0,
         expansion: PositiveFloat = 0.5,
     ) -> None:
-        """The feed-forward layers and the fusion blocks are `hidden_ratio` and `expansion` times as wide as the model."""
+        """Feed-forward layers are `hidden_ratio` times as wide as the model, and fusion blocks `expansion` times."""
         super().__init__([level.stride for level in given], strides, width)
         self.projections = nn.ModuleList(conv_norm(level.channels, width, 1) for level in given)
         heads, hidden = math.gcd(HEADS, width), max(1, round(hidden_ratio * width))

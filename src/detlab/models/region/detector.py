@@ -120,6 +120,17 @@ class RegionDetector(ProposingDetector):
             head.start_from(self.backbone.published_connected_layers())
         return head
 
+    def classes_of_rows(self) -> dict[str, Tensor]:
+        rows = {}
+        for place, stage in self.named_modules():
+            if isinstance(stage, Stage):
+                labels = stage.losses.labels_of_columns(len(stage.ious))
+                rows |= {f"{place}.head.{name}": labels for name in ("output.weight", "output.bias", "bias")}
+                if isinstance(stage.head, VotingHead):  # each column is a run of maps in the extractor
+                    for name, value in self.extractor.named_parameters(prefix="extractor"):
+                        rows[name] = labels.repeat_interleave(len(value) // len(labels))
+        return rows
+
     @property
     def proposal_count(self) -> int:
         return self.proposals.count(PROPOSALS_PER_DETECTION * max(100, self.max_dets))

@@ -37,6 +37,14 @@ class Losses:
     def box_columns(self) -> int:
         return 4 * (self.spare + (self.classes.num_classes if self.per_class_boxes else 1)) * bool(self.boxes)
 
+    def labels_of_columns(self, classifiers: int) -> Tensor:
+        """Of a stage's logits, and then of its boxes."""
+        boxes = torch.arange(self.box_columns) // 4 - self.spare
+        shared = torch.full_like(boxes, BACKGROUND)
+        return torch.cat(
+            [self.classes.labels_of_columns().repeat(classifiers), boxes if self.per_class_boxes else shared]
+        )
+
 
 class StageOutputs(NamedTuple):
     logits: Tensor  # [B, R, classifiers, K]

@@ -1,0 +1,1 @@
+"""Published COCO detectors, converted into our modules. Their own packages are not needed."""
