@@ -29,3 +29,4 @@ model:
   hints:
     size: 640
     resize: stretch
+    lr: 5.0e-4  # of schedule=auto

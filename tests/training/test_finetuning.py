@@ -23,6 +23,7 @@ from tests.data.writers import random_splits, write_coco
 from tests.helpers import composed, make_batch, with_proposals
 from tests.in_process import command, train
 from tests.models.zoo import MODELS, tiny
+from tests.weights.published.comparing import randomise_norms
 from tests.weights.published.test_transformers import detr, saved
 
 STILL = "schedule.lr=1e-12", "schedule.weight_decay=0", "trainer.max_steps=1"
@@ -59,7 +60,7 @@ def fine_tune(weights, data, folder, *overrides, status=0):
 
 def test_a_run_brings_its_architecture_and_size_and_keeps_the_rows_of_matching_classes(first, data, tmp_path):
     other = renamed_copy(data, tmp_path / "other", ["Couch", "yak", "kitten"])
-    said = fine_tune(first.path, other, tmp_path / "run", "class_map={cat:kitten}", "nms=soft_linear")
+    said = fine_tune(first.path, other, tmp_path / "run", "class_map={cat:kitten}", "nms=soft_linear", "seed=1")
     assert "Kept what it knows of Couch, kitten." in said
     assert "Re-initialised for yak: their rows of head.classes.output." in said
     before, after = Checkpoint.load(first.path), Checkpoint.load(tmp_path / "run")
@@ -109,6 +110,7 @@ def test_reordering_the_classes_reorders_every_models_detections(model):
     torch.manual_seed(0)
     architecture = complete_architecture(composed(*tiny(model), "model.score_threshold=0"))
     source, target = (build_detector(architecture, 4).eval() for _ in range(2))
+    randomise_norms(source)  # and biases, so that the classes' scores differ
     origins = [2, 0, 3, 1]
     moved = transfer(source, target, architecture, origins)
     target.load_state_dict(moved.weights)

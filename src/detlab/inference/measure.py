@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from detlab.data.pipeline.resize import Resize
@@ -30,14 +31,14 @@ def measure_cost(
         with torch.autocast(device.type, half, enabled=half is not None):
             return detector.predict(batch)[0].to("cpu")
 
-    detector.to(device).eval()
+    detector.to(device).eval().requires_grad_(False)
     sizes = resize(table.sizes)
     rows = np.unique(np.linspace(0, len(table) - 1, IMAGES).astype(int))
     timing = time_calls(detect, [table.images.read(row, tuple(sizes[row])) for row in rows], device)
 
     typical = int(np.argsort(sizes.prod(1), kind="stable")[len(table) // 2])
     # The plain path, so that the count is the model's and not that of our shortcuts.
-    with fast_path(False), FlopCounterMode(display=False) as counter:
+    with fast_path(False), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         detect(table.images.read(typical, tuple(sizes[typical])))
     return {
         "params": sum(parameter.numel() for parameter in detector.parameters()),

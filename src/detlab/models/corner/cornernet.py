@@ -56,7 +56,10 @@ class CornerNet(Detector):
         gap_penalty: NonNegativeFloat = 0.0,
         score_threshold: Share = 0.01,
     ) -> None:
-        """The best `corners` of each kind are paired, where their embeddings differ by no more than `max_gap`."""
+        """The best `corners` of each kind are paired, where their embeddings differ by no more than `max_gap`.
+
+        A `gap_penalty` ranks the surer pairs first, which the paper does not do.
+        """
         super().__init__()
         self.stride = 2**level
         strides = [self.stride << index for index in range(self.levels_read)]
