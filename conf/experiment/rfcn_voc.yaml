@@ -29,5 +29,6 @@ model:
     rpn_training_candidates: 6000
     nms_iou: 0.3
     interpolate_bins: false
+    subcells: 1
     smooth_l1_beta: 1.0
     resnet_weights: tv_in1k

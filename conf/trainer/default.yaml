@@ -1,8 +1,8 @@
 # One GPU if there is one, or else the CPU, in mixed precision where the device has it.
-accelerator: auto  # cpu or cuda
+accelerator: ${oc.select:model.hints.accelerator,auto}  # cpu or cuda
 devices: 1  # on each machine
 num_nodes: 1
-precision: auto  # 32, bf16-mixed or 16-mixed
+precision: ${oc.select:model.hints.precision,auto}  # 32, bf16-mixed or 16-mixed
 max_epochs: null  # the schedule fits whichever of max_epochs, max_steps and time ends first
 max_steps: null
 accumulate_grad_batches: 1  # split data.batch_size into this many forward passes, to save memory

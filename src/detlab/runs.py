@@ -64,6 +64,11 @@ class RunFolder:
         return self.path / "samples"
 
     @property
+    def learned(self) -> Path:
+        """A sliding-window detector's templates, features or weights."""
+        return self.path / "learned.png"
+
+    @property
     def curves(self) -> Path:
         return self.path / "curves.png"
 

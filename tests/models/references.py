@@ -1,6 +1,5 @@
 """Comparing our detectors with torchvision's."""
 
-
 import torch
 
 from tests.helpers import assert_close

@@ -1,6 +1,5 @@
 """EfficientDet against the paper's table and the effdet package."""
 
-
 import effdet
 import pytest
 import torch

@@ -60,7 +60,9 @@ def fine_tune(weights, data, folder, *overrides, status=0):
 
 def test_a_run_brings_its_architecture_and_size_and_keeps_the_rows_of_matching_classes(first, data, tmp_path):
     other = renamed_copy(data, tmp_path / "other", ["Couch", "yak", "kitten"])
-    said = fine_tune(first.path, other, tmp_path / "run", "class_map={cat:kitten}", "nms=soft_linear", "seed=1")
+    said = fine_tune(
+        first.path, other, tmp_path / "run", "class_map={cat:kitten}", "nms=soft_linear", "seed=1"
+    )
     assert "Kept what it knows of Couch, kitten." in said
     assert "Re-initialised for yak: their rows of head.classes.output." in said
     before, after = Checkpoint.load(first.path), Checkpoint.load(tmp_path / "run")

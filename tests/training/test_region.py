@@ -10,6 +10,7 @@ import torch
 from sklearn.linear_model import Ridge
 
 from detlab.data.pipeline.augment import Augment
+from detlab.data.pipeline.sampling import every_class_first
 from detlab.data.source import Source
 from detlab.data.splits import load_val
 from detlab.datamodules import proposals
@@ -19,8 +20,7 @@ from detlab.models.region.svms import Features
 from detlab.ops.boxes import iou
 from detlab.ops.grouping import BoxFinder
 from detlab.runs import RunFolder
-from detlab.training import svm_fitting
-from detlab.training.region import every_class_first
+from detlab.training import solvers, svm_fitting
 from detlab.weights.checkpoint import Checkpoint
 from tests.helpers import assert_close, composed, make_batch, with_proposals
 from tests.in_process import command
@@ -128,7 +128,7 @@ def test_an_svms_positives_are_the_objects_and_its_negatives_overlap_its_class_b
     detector = build_detector(composed(*tiny("sppnet")), 2)
     monkeypatch.setattr(detector, "features", lambda _, boxes, __: Features(boxes[:, 3:], boxes[:, 3:]))
     assert [each.tolist() for each in svm_fitting._objects(detector, batch, nullcontext)] == [[[100]], [1]]
-    svms = [svm_fitting.MinedSVM(torch.ones(1, 1), 1, 1)] * 2
+    svms = [solvers.MinedSVM(torch.ones(1, 1), 1, 1)] * 2
     found = svm_fitting._findings(detector, batch, nullcontext, svms, torch.tensor([9, 9]))
     assert [each.flatten().tolist() for each in found.negatives] == [[29, 31, 59, 61], [29]]
     assert [pooled.flatten().tolist() for pooled, _ in found.near] == [[], [61]]
@@ -145,9 +145,9 @@ def test_a_short_fit_sees_every_class_and_a_late_one_stops_after_an_exchange():
 def test_mining_finds_the_svm_of_all_the_negatives_while_holding_few(monkeypatch):
     torch.manual_seed(0)
     positives, negatives = torch.randn(100, 8) + 1.5, torch.randn(10_000, 8)
-    whole, mined = (svm_fitting.MinedSVM(positives, 5, 0.001) for _ in range(2))
+    whole, mined = (solvers.MinedSVM(positives, 5, 0.001) for _ in range(2))
     whole.add(negatives)
-    monkeypatch.setattr(svm_fitting, "NEW_BEFORE_SOLVING", 50)
+    monkeypatch.setattr(solvers, "NEW_BEFORE_SOLVING", 50)
     for image in negatives.split(100):
         mined.add(mined.hardest(image))
     mined.solve()

@@ -68,7 +68,8 @@ def _print_summary(results: dict[str, Any], run: RunFolder) -> None:
     print(
         f"\n  {results['params'] / 1e6:.1f}M parameters, {results['gflops']:.1f} GFLOPs, "
         f"{results['fps']:.1f} FPS ({timing['device']}, {timing['precision']})"
-        f"\n\nIn {folder}: results.json, curves.png, samples/ and checkpoints/. Next, to see where it goes wrong:"
+        f"\n\nIn {folder}: results.json, curves.png, {'learned.png, ' * run.learned.exists()}samples/ and "
+        "checkpoints/. Next, to see where it goes wrong:"
         f"\n  {command_line('eval', f'weights={folder}')}"
         "\nor to train on your own images:"
         f"\n  {command_line('train', 'data.root=PATH', 'backbone=resnet18', 'time=10m')}"

@@ -86,6 +86,10 @@ class DetectionDataModule(LightningDataModule):
 
     def object_sizes(self) -> Tensor:
         """The widths and heights [M, 2] of the training objects, in input pixels."""
+        return self.objects()[0]
+
+    def objects(self) -> tuple[Tensor, NDArray[np.bool_]]:
+        """`object_sizes`, and which of the table's objects those are: no crowds, and none under a pixel."""
         table = self.train
         scales = (self.settings.resize_rule(table.sizes) / table.sizes)[table.image_of_each_object(), ::-1]
         sizes = (table.boxes[:, 2:] - table.boxes[:, :2]) * scales
@@ -95,7 +99,7 @@ class DetectionDataModule(LightningDataModule):
                 f"Every training box is under one pixel at data.size={self.settings.size_range[1]}; "
                 "raise it, or run `detlab check` to see whether the labels are in the right units."
             )
-        return torch.from_numpy(sizes[usable])
+        return torch.from_numpy(sizes[usable]), usable
 
     def train_dataloader(self) -> DataLoader[Any]:
         rank, ranks = self._place()

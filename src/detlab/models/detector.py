@@ -25,6 +25,12 @@ class Detector(nn.Module, ABC):
     has_classes: ClassVar[bool] = True
     """A detector without them makes proposals, which are scored by recall."""
 
+    cpu_only: ClassVar[bool] = False
+    """Whether it runs on the CPU and in float32, whatever else there is."""
+
+    rounds: ClassVar[int | None] = None
+    """For one that is fitted in passes over the whole training set, and not by gradients: the usual number."""
+
     max_dets: int = 100
     """The most detections that `predict` returns for one image."""
 

@@ -47,6 +47,11 @@ BUILT_IN = {
         "cornernet_saccade": "corner.saccade:CornerNetSaccade",
         "detr": "query.detr:DETR",
         "rtdetr": "query.rtdetr:RTDETR",
+        "template": "classical.template:TemplateMatcher",
+        "viola_jones": "classical.viola_jones:ViolaJones",
+        "hog_svm": "classical.hog:HOG",
+        "dpm": "classical.dpm:DPM",
+        "sliding_cnn": "classical.cnn:sliding_cnn",
     },
     "backbone": {
         "timm": "backbones.timm:TimmBackbone",
@@ -125,6 +130,7 @@ BUILT_IN = {
     },
     "nms": {
         "hard": "suppression:HardNMS",
+        "cover": "suppression:CoverNMS",
         "soft_linear": "suppression:LinearSoftNMS",
         "soft_gaussian": "suppression:GaussianSoftNMS",
         "none": "suppression:NoSuppression",

@@ -38,6 +38,18 @@ class HardNMS(Suppression):
         return kept, found.scores[kept]
 
 
+class CoverNMS(HardNMS):
+    """DPM's rule: a box goes if a better one covers more than `iou` of its own area, however large that one is."""
+
+    def survivors(self, found: Detections, score_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
+        def kept(shares: NDArray[np.float32]) -> NDArray[np.float32]:
+            return (shares <= self.iou).astype(np.float32)
+
+        return soft_nms(
+            found.boxes, found.scores, found.labels, kept, score_threshold, limit, by_own_area=True
+        )
+
+
 class SoftNMS(Suppression):
     """Bodla et al., "Soft-NMS", 2017: an overlapped box loses score, and goes only below the model's threshold."""
 

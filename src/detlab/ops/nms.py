@@ -29,11 +29,12 @@ def soft_nms(
     decay: Callable[[NDArray[np.float32]], NDArray[np.float32]],
     threshold: float,
     limit: int,
+    by_own_area: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Take the best box, multiply the scores of its class by `decay` of their IoU with it, and choose again.
 
     Returns the indices and decayed scores of the first `limit` above `threshold`. Each choice depends on the last,
-    so this runs on the host, where small steps are cheap.
+    so this runs on the host, where small steps are cheap. `by_own_area` divides an overlap by the worse box's area.
     """
     order = labels.argsort(stable=True)
     (x1, y1, x2, y2), classes = boxes[order].T.contiguous().numpy(force=True), labels[order].numpy(force=True)
@@ -47,6 +48,7 @@ def soft_nms(
         width = np.minimum(x2[own], x2[best]) - np.maximum(x1[own], x1[best])
         height = np.minimum(y2[own], y2[best]) - np.maximum(y1[own], y1[best])
         overlap = np.maximum(width, 0) * np.maximum(height, 0)
-        left[own] *= decay(overlap / np.maximum(areas[own] + areas[best] - overlap, 1e-12))
+        whole = areas[own] if by_own_area else areas[own] + areas[best] - overlap
+        left[own] *= decay(overlap / np.maximum(whole, 1e-12))
         left[best] = 0
     return order[kept], scores.new_tensor(final)

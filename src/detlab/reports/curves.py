@@ -18,8 +18,10 @@ def draw_curves(history: Sequence[Mapping[str, float]], metric: str, path: Path)
         "Validation": [key for name in dict.fromkeys([metric, *SHOWN]) if (key := f"val/{name}") in logged],
         "Learning rate": ["train/lr"],
     }
-    figure = Figure(figsize=(12, 3.6), layout="constrained")
-    for axes, (title, keys) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+    if "train/lr" not in logged:
+        del panels["Learning rate"]
+    figure = Figure(figsize=(4 * len(panels), 3.6), layout="constrained")
+    for axes, (title, keys) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         for key in keys:
             rows = [row for row in history if key in row]
             marker = "o" if len(rows) <= 20 else None

@@ -17,7 +17,7 @@ from detlab.ops.tuning import tune_process
 from detlab.reports.scoring import EvalConfig, describe_split, score_and_report
 from detlab.runs import RunFolder
 from detlab.training.config import Hardware
-from detlab.training.hardware import build_trainer, cores_shared
+from detlab.training.hardware import build_trainer, cores_shared, device_type
 from detlab.training.module import ValidationModule
 from detlab.weights.opening import open_weights
 
@@ -44,12 +44,15 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     if checkpoint.published and not config.data:
         raise DetlabError(f"{config.weights} comes with no dataset; add data.root=PATH.")
     # Weights that were scored in float32 are scored so again, on any device.
+    detector = checkpoint.detector()
+    usual = {"precision": "auto" if checkpoint.mixed_precision else 32}
     hardware = Hardware.parse(
-        {"precision": "auto" if checkpoint.mixed_precision else 32} | config.trainer, "trainer"
+        usual | ({"accelerator": "cpu"} if detector.cpu_only else {}) | config.trainer, "trainer"
     )
+    if detector.cpu_only and device_type(hardware) != "cpu":
+        raise DetlabError("This model runs on the CPU alone; leave trainer.accelerator out.")
     trainer = build_trainer(hardware)
     data = DetectionDataModule(**_data_settings(checkpoint.data, config.data))
-    detector = checkpoint.detector()
     detector.max_dets = max_dets = config.max_dets or checkpoint.max_dets
     config = config.model_copy(update={"proposals": config.proposals or not detector.has_classes})
     class_map = ClassMap(checkpoint.classes, config.class_map)

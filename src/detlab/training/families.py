@@ -1,6 +1,7 @@
 """What each family of detectors adds to the shared LightningModule."""
 
 from detlab.models.dense.detector import DenseDetector
+from detlab.training.classical.rounds import CascadeModule, LatentModule, LinearModule, TemplateModule
 from detlab.training.module import DetectionModule
 from detlab.training.region import RegionModule, SVMModule
 
@@ -18,4 +19,9 @@ MODULES: dict[str, type[DetectionModule]] = {
     "region_svms": SVMModule,
     "corner": DetectionModule,
     "query": DetectionModule,
+    "whole_image": DetectionModule,
+    "template": TemplateModule,
+    "cascade": CascadeModule,
+    "hog": LinearModule,
+    "dpm": LatentModule,
 }

@@ -34,7 +34,8 @@ class LossMonitor(Callback):
         if step_ended(trainer, batch_index):
             self._norms.append(self.module.gradient_norm)
             progress = self.module.progress
-            if progress.step % self.every == 0 or progress.validation_pending or trainer.should_stop:
+            every = self.every if self.module.learns_by_gradient else 1
+            if progress.step % every == 0 or progress.validation_pending or trainer.should_stop:
                 self._flush(list(terms))
 
     def _flush(self, names: list[str]) -> None:
@@ -51,12 +52,13 @@ class LossMonitor(Callback):
         if self._skipped >= PATIENCE or lasting:
             raise DetlabError(self._explain(names, losses, rows))
 
-        row = {"lr": self.module.schedule.lr * self.module.lr_factor}
+        by_gradient = self.module.learns_by_gradient
+        row = {"lr": self.module.schedule.lr * self.module.lr_factor} if by_gradient else {}
         if usable.any():
             means = losses[usable].mean(0)
             self.latest_loss = float(means.sum())
             row |= {"loss": self.latest_loss, **dict(zip(names, means.tolist(), strict=True))}
-        if norms.isfinite().any():
+        if by_gradient and norms.isfinite().any():
             row["gradient_norm"] = float(norms[norms.isfinite()].mean())
         if not norms.isfinite().all():
             row["skipped_steps"] = int((~norms.isfinite()).sum())

@@ -66,6 +66,8 @@ class ValidationModule(LightningModule):
 class DetectionModule(ValidationModule):
     """One optimiser step after another: the loss, the learning rate and the moving average."""
 
+    learns_by_gradient = True
+
     def __init__(self, detector: Detector, data: DetectionDataModule, schedule: Schedule, plan: Plan) -> None:
         super().__init__(detector, data)
         self.schedule, self.plan, self.progress = schedule, plan, Progress()

@@ -8,6 +8,7 @@ import torch
 
 from detlab.data.check.boxes import warn_of_labels
 from detlab.data.hierarchy import read_parents
+from detlab.data.pipeline.augment import Augment
 from detlab.datamodules.base import DetectionDataModule
 from detlab.errors import DetlabError, MeaninglessCombination, suggest
 from detlab.evaluation.scores import metric_names, warn_if_crowded
@@ -18,8 +19,10 @@ from detlab.runs import RunFolder
 from detlab.training.config import TrainConfig
 from detlab.training.families import MODULES
 from detlab.training.finetuning import start_from
+from detlab.training.hardware import autocast_type, device_type
 from detlab.training.module import DetectionModule, has_weights
 from detlab.training.progress import Plan
+from detlab.training.schedule import Schedule
 from detlab.weights.checkpoint import Checkpoint
 from detlab.weights.imagenet import fetch_imagenet_weights
 from detlab.weights.opening import open_weights
@@ -53,7 +56,7 @@ def prepare_module(
     detector = build_detector(architecture, len(data.train.classes), fetch)
     detector.max_dets = config.max_dets
     data.find_proposals(detector, has_weights(detector), config.trainer.devices)
-    module = MODULES[detector.family](detector, data, config.schedule, _plan(config, data))
+    module = MODULES[detector.family](detector, data, config.schedule, _plan(config, data, detector.rounds))
     if last:
         if not last.training or last.training["train_fingerprint"] != data.train.fingerprint():
             raise DetlabError(f"The training data has changed since {run.last} was saved; start a new run.")
@@ -71,6 +74,12 @@ def prepare_module(
 def _trial_detector(config: TrainConfig, architecture: Architecture) -> Detector:
     """Built so that parts that don't fit are refused before a large dataset or any weights are read."""
     trial = build_detector(with_flat_classes(architecture), num_classes=2)
+    if trial.rounds:
+        _refuse_what_only_networks_use(config)
+    elif config.choices.get("schedule") == "none":
+        raise MeaninglessCombination(
+            "This model learns by gradients, and can't do with schedule=none; choose another."
+        )
     if config.class_map and not config.weights:
         raise DetlabError("class_map only affects weights=; leave it out.")
     if config.data.labelled_images and not trial.learns_image_labels:
@@ -79,6 +88,23 @@ def _trial_detector(config: TrainConfig, architecture: Architecture) -> Detector
             "or leave out data.labelled_images."
         )
     return trial
+
+
+def _refuse_what_only_networks_use(config: TrainConfig) -> None:
+    settings = config.trainer
+    useless = {
+        "several devices": settings.devices * settings.num_nodes > 1,
+        "a GPU or mixed precision": device_type(settings) != "cpu" or autocast_type(settings) is not None,
+        "trainer.accumulate_grad_batches": settings.accumulate_grad_batches > 1,
+        "a schedule": config.schedule != Schedule(),
+        "any augmentation but flips": config.augment != Augment(flip=config.augment.flip),
+        "weights=": bool(config.weights),
+    }
+    if unused := next((name for name, given in useless.items() if given), None):
+        raise MeaninglessCombination(
+            f"model={config.choices['model']} is fitted in rounds on one CPU, "
+            f"and has no use for {unused}; leave that out."
+        )
 
 
 def _checked_data(config: TrainConfig, detector: Detector, start: Checkpoint | None) -> DetectionDataModule:
@@ -126,10 +152,12 @@ def _describe(data: DetectionDataModule) -> None:
         )
 
 
-def _plan(config: TrainConfig, data: DetectionDataModule) -> Plan:
-    settings, per_epoch = config.trainer, data.order.steps_per_epoch
+def _plan(config: TrainConfig, data: DetectionDataModule, rounds: int | None) -> Plan:
+    settings, per_epoch = config.trainer, 1 if rounds else data.order.steps_per_epoch
     lengths = [length for length in (settings.max_steps, (settings.max_epochs or 0) * per_epoch) if length]
-    if not lengths and not config.time:
+    if not lengths and rounds:
+        lengths = [rounds]
+    elif not lengths and not config.time:
         suggested = config.data.epochs if config.schedule.epochs == "auto" else None
         lengths = [(suggested or config.schedule.epochs_for(len(data.train))) * per_epoch]
     validation = FORWARD_SHARE * len(data.val) / config.data.batch_size

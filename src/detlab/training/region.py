@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from detlab.data.table import Annotations
+from detlab.data.pipeline.sampling import every_class_first
 from detlab.models.dense.priors import Priors
 from detlab.models.region.svms import SVMDetector
 from detlab.structures import Batch
 from detlab.training.module import DetectionModule
 from detlab.training.ranks import maximum_over_ranks
-from detlab.training.svm_fitting import fit_svms, linear_svc
+from detlab.training.solvers import scikit_learn
+from detlab.training.svm_fitting import fit_svms
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +25,6 @@ FITTING_SHARE = 0.35  # of a time budget; the SVMs take as many images as that a
 FITTING_COST = 1.1  # of an image, as a multiple of its prediction
 MINING_OVERRUN = 1.1  # past that share, mining stops, as it does where the host is far slower than the device
 MOST_KEPT_BACK = 0.7  # of a time budget, from the fine-tuning
-LEADING_IMAGES = 5  # of each class
 
 
 class RegionModule(DetectionModule):
@@ -39,7 +39,7 @@ class SVMModule(RegionModule):
 
     def adapt_to_data(self) -> None:
         super().adapt_to_data()
-        linear_svc()  # a missing extra is named now, rather than after the fine-tuning
+        scikit_learn("region")  # a missing extra is named now, rather than after the fine-tuning
         if self.plan.validate_every == "auto":
             self.plan = replace(self.plan, validate_every=None)
 
@@ -106,13 +106,3 @@ class SVMModule(RegionModule):
             times.append(monotonic() - start)
         detector.train(training)
         return maximum_over_ranks(float(np.mean(times[1:])))[0] / self.trainer.world_size
-
-
-def every_class_first(table: Annotations, seed: int) -> tuple[list[int], int]:
-    """The rows in a random order, led by a few images of each class, and how many of them show every class once."""
-    order = np.random.default_rng(seed).permutation(len(table))
-    places, turns = order.argsort()[table.image_of_each_object()], np.full(len(table), LEADING_IMAGES)
-    for label in range(len(table.classes)):
-        first = np.unique(places[(table.labels == label) & ~table.crowd])[:LEADING_IMAGES]
-        turns[first] = np.minimum(turns[first], np.arange(len(first)))
-    return order[turns.argsort(kind="stable")].tolist(), int((turns == 0).sum())

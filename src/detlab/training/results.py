@@ -7,7 +7,9 @@ import torch
 from detlab.data.table import Annotations
 from detlab.evaluation.predictions import Predictions, read_predictions
 from detlab.inference.measure import measure_cost
+from detlab.models.classical.engine import SlidingDetector
 from detlab.reports.curves import draw_curves
+from detlab.reports.learned import Tile, draw_learned
 from detlab.reports.samples import draw_proposals, draw_samples, sample_rows
 from detlab.reports.scoring import describe_split
 from detlab.runs import RunFolder
@@ -26,9 +28,10 @@ def final_results(
     latest = module.predictions if best.step == module.progress.step else None
     _save_samples(data.val, latest, run, proposals=not module.detector.has_classes)
     draw_curves(run.read_history(), config.metric, run.curves)
-    cost = measure_cost(
-        best.detector(), data.val, data.settings.resize_rule, device, autocast_type(config.trainer)
-    )
+    detector = best.detector()
+    if isinstance(detector, SlidingDetector):
+        _save_learned(detector, best.class_names, run)
+    cost = measure_cost(detector, data.val, data.settings.resize_rule, device, autocast_type(config.trainer))
     return {
         "choices": config.choices | {"data": data.settings.format},
         "seed": config.seed,
@@ -45,6 +48,14 @@ def final_results(
             "val": describe_split(data.val, data.settings.limit_val),
         },
     }
+
+
+def _save_learned(detector: SlidingDetector, names: list[str], run: RunFolder) -> None:
+    tiles = [
+        Tile(f"{names[label]}: {title}", pixels.numpy(), [] if boxes is None else boxes.tolist())
+        for label, title, pixels, boxes in detector.pictures()
+    ]
+    draw_learned(tiles, run.learned)
 
 
 def _save_samples(

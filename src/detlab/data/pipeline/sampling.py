@@ -1,5 +1,6 @@
 """Which images make up each batch, and at what size. All are pure functions, so they hold on any number of devices."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from detlab.data.table import Annotations
 
 VALIDATION_PIXELS = 2**21  # in a batch: eight images of 512 x 512
 MAX_VALIDATION_BATCH = 32
+LEADING_IMAGES = 5  # of each class
 
 
 class TrainingOrder:
@@ -83,3 +85,15 @@ def validation_batches(input_sizes: NDArray[np.int64]) -> list[list[int]]:
         size = int(np.clip(VALIDATION_PIXELS // shape.prod(), 1, MAX_VALIDATION_BATCH))
         batches += [rows[start : start + size] for start in range(0, len(rows), size)]
     return batches
+
+
+def every_class_first(
+    table: Annotations, seed: int | Sequence[int], enough: int = 1
+) -> tuple[list[int], int]:
+    """The rows in a random order, led by a few images of each class, and how many show every class `enough` times."""
+    order = np.random.default_rng(seed).permutation(len(table))
+    places, turns = order.argsort()[table.image_of_each_object()], np.full(len(table), LEADING_IMAGES)
+    for label in range(len(table.classes)):
+        first = np.unique(places[(table.labels == label) & ~table.crowd])[:LEADING_IMAGES]
+        turns[first] = np.minimum(turns[first], np.arange(len(first)))
+    return order[turns.argsort(kind="stable")].tolist(), int((turns < enough).sum())

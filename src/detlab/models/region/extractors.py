@@ -193,6 +193,9 @@ class PositionSensitivePooling(Pooling):
     """Dai et al., "R-FCN", 2016: each bin averages maps of its own. The paper's rounds where this can `interpolate`.
 
     For a head with no wish there are 10 maps a bin, as in Li et al., "Light-Head R-CNN", 2017.
+
+    An object one cell wide puts all its bins on the same few scores, and its votes then say nothing of where it is.
+    So each cell may predict `subcells` x `subcells` scores for each map.
     """
 
     def __init__(

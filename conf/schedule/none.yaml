@@ -1,0 +1,2 @@
+# For a model that is fitted in rounds, and not by gradients.
+ema: false
