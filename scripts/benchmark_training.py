@@ -1,6 +1,10 @@
-"""Time the training step of RetinaNet or Faster R-CNN on R50-FPN, ours and torchvision's in turn.
+"""Time the training step of RetinaNet, Faster R-CNN or DETR on ResNet-50, ours and the peer's in turn.
 
     python scripts/benchmark_training.py [--model faster_rcnn] [--size 512 512] [--batch 4] [--precision 32|16]
+    python scripts/benchmark_training.py --model detr --predict --batch 1
+
+The peer is torchvision, or transformers for DETR. Only DETR's prediction is timed, since it alone costs the same
+with random weights as with trained ones.
 
 Both get the same images and objects, 80 classes, frozen norms, a frozen stem and first stage, and SGD with
 momentum. Each lives in a process of its own, so neither's allocator settings or peak memory touch the other.
@@ -14,6 +18,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from typing import Any
 
 import torch
 from torchvision.models import resnet50
@@ -25,6 +30,7 @@ from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from detlab.inference.stopwatch import describe_device, synchronize
 from detlab.models.detector import Detector
 from detlab.models.parts import build_detector
+from detlab.models.query.set_loss import Objects
 from detlab.ops.tuning import half_precision, tune_process
 from detlab.structures import Batch, Targets
 from detlab.training.optimizers import build_optimizer
@@ -50,7 +56,13 @@ FASTER_RCNN_R50 = RETINANET_R50 | {  # with torchvision's numbers of proposals a
     "proposals": {"name": "rpn", "training_candidates": 2000, "training_count": 2000},
     "roi": {"name": "align"},
 }
-ARCHITECTURES = {"retinanet": RETINANET_R50, "faster_rcnn": FASTER_RCNN_R50}
+DETR_R50 = {
+    "model": {"name": "detr", "score_threshold": 0},
+    "backbone": RETINANET_R50["backbone"],
+    "loss": {"name": "cross_entropy", "negatives_per_positive": "all"},
+    "box_loss": {"name": "giou"},
+}
+ARCHITECTURES = {"retinanet": RETINANET_R50, "faster_rcnn": FASTER_RCNN_R50, "detr": DETR_R50}
 
 
 @dataclass(frozen=True)
@@ -60,9 +72,11 @@ class Work:
     size: tuple[int, int] = (512, 512)
     half: bool = False
     model: str = "retinanet"
+    predict: bool = False
 
 
-Contender = tuple[Callable[[Batch], dict[str, torch.Tensor]], torch.optim.Optimizer]
+Contender = tuple[Callable[[Batch], Any], torch.optim.Optimizer]
+"""What gives a batch's loss terms, or under `predict` its detections; and the optimiser."""
 
 
 def random_batch(work: Work, seed: int) -> Batch:
@@ -91,7 +105,8 @@ def varied_detector(model: str = "retinanet") -> Detector:
 def detlab(work: Work) -> Contender:
     tune_process()
     detector = varied_detector(work.model).to(work.device)
-    return detector.loss, build_optimizer(detector, Schedule(optimizer="sgd", lr=LEARNING_RATE))
+    run = detector.eval().predict if work.predict else detector.loss
+    return run, build_optimizer(detector, Schedule(optimizer="sgd", lr=LEARNING_RATE))
 
 
 def torchvision(work: Work) -> Contender:
@@ -117,8 +132,34 @@ def torchvision(work: Work) -> Contender:
             list(batch.images / 255), [{"boxes": boxes, "labels": labels} for boxes, labels in objects]
         )
 
+    return loss, plain_sgd(model)
+
+
+def transformers(work: Work) -> Contender:
+    from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor
+
+    config = DetrConfig(num_labels=CLASSES, auxiliary_loss=not work.predict)
+    model, processor = (
+        DetrForObjectDetection(config).to(work.device).train(not work.predict),
+        DetrImageProcessor(),
+    )
+
+    def loss(batch: Batch) -> dict[str, torch.Tensor]:
+        objects = Objects.of(batch)
+        labels = [{"boxes": b, "class_labels": k} for b, k in zip(objects.boxes, objects.labels, strict=True)]
+        return {"loss": model((batch.images / 128 - 1).contiguous(), labels=labels).loss}
+
+    @torch.no_grad()
+    def predict(batch: Batch) -> Any:
+        outputs = model((batch.images / 128 - 1).contiguous())
+        return processor.post_process_object_detection(outputs, threshold=0, target_sizes=batch.sizes)
+
+    return predict if work.predict else loss, plain_sgd(model)
+
+
+def plain_sgd(model: torch.nn.Module) -> torch.optim.Optimizer:
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    return loss, torch.optim.SGD(trainable, LEARNING_RATE, momentum=0.9, weight_decay=1e-4)
+    return torch.optim.SGD(trainable, LEARNING_RATE, momentum=0.9, weight_decay=1e-4)
 
 
 def peak_memory(device: str) -> float:
@@ -135,17 +176,19 @@ def peak_memory(device: str) -> float:
 def serve(contender: Callable[[Work], Contender], work: Work, requests: Connection) -> None:
     """For each seed received, take one step and answer with its seconds and the peak memory so far."""
     torch.manual_seed(0)
-    loss, optimizer = contender(work)
+    run, optimizer = contender(work)
     half = half_precision(work.device) or torch.bfloat16
     while (seed := requests.recv()) is not None:
         batch = random_batch(work, seed).to(work.device)
         synchronize(torch.device(work.device))
         start = time.perf_counter()
         with torch.autocast(work.device, half, enabled=work.half):
-            total = sum(loss(batch).values())
-        total.backward()
-        optimizer.step()
-        optimizer.zero_grad()
+            result = run(batch)
+        total = torch.zeros(()) if work.predict else sum(result.values())
+        if not work.predict:
+            total.backward()
+            optimizer.step()
+            optimizer.zero_grad()
         synchronize(torch.device(work.device))
         seconds = time.perf_counter() - start
         assert total.isfinite(), f"{contender.__name__}'s loss is {total}"
@@ -154,8 +197,8 @@ def serve(contender: Callable[[Work], Contender], work: Work, requests: Connecti
 
 def compare(work: Work, rounds: int, warm_up: int) -> None:
     context = multiprocessing.get_context("spawn")
-    pipes = {}
-    for contender in (detlab, torchvision):
+    pipes, peer = {}, transformers if work.model == "detr" else torchvision
+    for contender in (detlab, peer):
         pipes[contender.__name__], far_end = context.Pipe()
         context.Process(target=serve, args=(contender, work, far_end), daemon=True).start()
         far_end.close()
@@ -179,9 +222,9 @@ def compare(work: Work, rounds: int, warm_up: int) -> None:
         print(
             f"{name:12} {medians[name]:.3f} s a step ({spread}), peak memory {measured[-1][1] / 1e9:.2f} GB"
         )
-    memory = steps["detlab"][-1][1] / steps["torchvision"][-1][1]
+    memory = steps["detlab"][-1][1] / steps[peer.__name__][-1][1]
     print(
-        f"detlab is {medians['torchvision'] / medians['detlab']:.2f} times as fast, in {memory:.2f} times the memory"
+        f"detlab is {medians[peer.__name__] / medians['detlab']:.2f} times as fast, in {memory:.2f} times the memory"
     )
 
 
@@ -199,9 +242,17 @@ def main() -> None:
     parser.add_argument("--batch", type=int, default=Work.batch)
     parser.add_argument("--precision", type=int, default=32, choices=[32, 16])
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--predict", action="store_true", help="time DETR's prediction instead")
     arguments = parser.parse_args()
+    if arguments.predict and arguments.model != "detr":
+        parser.error("--predict needs --model detr")
     work = Work(
-        arguments.device, arguments.batch, tuple(arguments.size), arguments.precision == 16, arguments.model
+        arguments.device,
+        arguments.batch,
+        tuple(arguments.size),
+        arguments.precision == 16,
+        arguments.model,
+        arguments.predict,
     )
     compare(work, arguments.rounds, warm_up=1 if work.device == "cpu" else 10)
 

@@ -3,18 +3,21 @@
     python scripts/gpu_check.py
 
 It compares CUDA's results with the CPU's, counts the times a training step makes the host wait, trains on shapes
-in mixed precision, and times the step against torchvision's. `--device cpu` rehearses the script without a GPU.
+in mixed precision, runs a model of each family, and times the step against the peers'.
+`--device cpu` rehearses the script without a GPU.
 """
 
 import argparse
 import copy
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from pathlib import Path
 
@@ -28,6 +31,16 @@ from detlab.training.schedule import Schedule
 
 # Ties at ReLUs fall either way with rounding, so gradients are compared as one vector, and more loosely.
 TOLERANCE = {"logits": 1e-4, "offsets": 1e-4, "loss": 1e-4, "scores": 1e-4, "gradient": 1e-2}
+FAMILIES = (
+    "yolov5",
+    "centernet",
+    "rfcn",
+    "cascade_mask_rcnn",
+    "cornernet",
+    "cornernet_saccade",
+    "detr",
+    "rtdetr",
+)
 WANTED_AP50 = 0.5  # from random weights, since ImageNet's would need the network
 
 
@@ -99,6 +112,54 @@ def learns_shapes(device: str, arguments: argparse.Namespace) -> str:
     return report
 
 
+def every_family_runs(device: str, _: argparse.Namespace) -> str:
+    """Each takes 30 steps in mixed precision, and must then score the same there as on the CPU."""
+
+    def run(model: str) -> str | None:
+        with tempfile.TemporaryDirectory() as folder:
+            words = "backbone=resnet18", "backbone.pretrained=false", "logger=none", "data.val_images=16"
+            commands = [
+                ("train", f"model={model}", *words, "trainer.max_steps=30", f"trainer.accelerator={device}")
+            ]
+            commands += [
+                (
+                    "eval",
+                    f"weights={folder}/0",
+                    "report=false",
+                    "trainer.precision=32",
+                    f"trainer.accelerator={where}",
+                )
+                for where in (device, "cpu")
+            ]
+            for number, command in enumerate(commands):
+                program = (
+                    sys.executable,
+                    "-m",
+                    "detlab",
+                    *command,
+                    "data.workers=0",
+                    f"hydra.run.dir={folder}/{number}",
+                )
+                done = subprocess.run(
+                    program, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "2"}
+                )
+                if done.returncode:
+                    return f"{model}: {done.stderr.strip().splitlines()[-1]}"
+            there, here = (
+                json.loads(Path(folder, name, "results.json").read_text())["AR100"] for name in "12"
+            )
+            return (
+                None
+                if abs(there - here) <= 0.02
+                else f"{model}: AR100 {there:.3f}, and {here:.3f} on the CPU"
+            )
+
+    with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // 2)) as pool:
+        failures = list(filter(None, pool.map(run, FAMILIES)))
+    assert not failures, "; ".join(failures)
+    return ", ".join(FAMILIES)
+
+
 def benchmark(device: str, _: argparse.Namespace) -> str:
     if device == "cuda":
         for model, half in product(ARCHITECTURES, (False, True)):
@@ -124,6 +185,7 @@ def main() -> None:
         agrees_with_the_cpu,
         never_waits,
         learns_shapes,
+        every_family_runs,
         benchmark,
     ]
     lines = []

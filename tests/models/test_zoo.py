@@ -20,7 +20,16 @@ from tests.device_waits import count_device_waits
 from tests.helpers import assert_close, assert_learns_everywhere, composed, make_batch
 from tests.in_process import command
 from tests.models.oracles import ideal_detections
-from tests.models.zoo import CORNER_MODELS, DENSE_MODELS, MODELS, QUERY_MODELS, REGION_MODELS, UNLEARNED, tiny
+from tests.models.zoo import (
+    CLASSICAL,
+    CORNER_MODELS,
+    DENSE_MODELS,
+    MODELS,
+    QUERY_MODELS,
+    REGION_MODELS,
+    UNLEARNED,
+    tiny,
+)
 from tests.options import options
 
 OBJECTS = [[(4, 6, 40, 50, 0), (30, 10, 60, 30, 2)], []]
@@ -65,7 +74,9 @@ def swaps():
 
 
 def test_the_lists_here_are_whole():
-    assert {composed(f"model={model}")["model"]["name"] for model in MODELS} == set(BUILT_IN["model"])
+    assert {composed(f"model={model}")["model"]["name"] for model in MODELS + CLASSICAL} == set(
+        BUILT_IN["model"]
+    )
     assert {composed(f"backbone={name}")["backbone"]["name"] for name in FAMILIES} == set(
         BUILT_IN["backbone"]
     )

@@ -18,6 +18,7 @@ HEADS = {
     "efficientdet": ["model.depth=1"],
     "fcos": ["model.depth=1"],
     "centernet": ["model.head_width=16"],
+    "sliding_cnn": [],
 }
 REGION = ["model.samples=16", "proposals.count=20"]
 CONNECTED = [*REGION, "model.hidden=[16,16]"]
@@ -46,6 +47,7 @@ DENSE_MODELS, REGION_MODELS = list(HEADS), list(REGION_HEADS)
 CORNER_MODELS, QUERY_MODELS = list(CORNER_HEADS), list(QUERY_HEADS)
 SETTINGS = HEADS | REGION_HEADS | CORNER_HEADS | QUERY_HEADS
 MODELS = list(SETTINGS)
+CLASSICAL = ["template", "viola_jones", "hog_svm", "dpm"]
 UNLEARNED = ["selective_search", "edge_boxes"]
 
 

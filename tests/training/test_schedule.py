@@ -53,7 +53,9 @@ def test_each_papers_rates(name, length, rates):
     assert actual == pytest.approx(rates, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", options("schedule"))
+@pytest.mark.parametrize(
+    "name", sorted(set(options("schedule")) - {"none", "rtdetr"})
+)  # RT-DETR's never falls
 @pytest.mark.parametrize("steps", [20, 2000])
 def test_each_schedule_peaks_and_anneals_in_a_run_of_any_length(name, steps):
     schedule = named(name)

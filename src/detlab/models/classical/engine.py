@@ -172,7 +172,7 @@ class SlidingDetector(Detector):
             )
         return image[None].contiguous(memory_format=torch.channels_last)
 
-    def pyramid(self, pixels: Tensor) -> list[PyramidLevel]:
+    def pyramid(self, pixels: Tensor, most: float = math.inf) -> list[PyramidLevel]:
         """Beyond the image, its edge is repeated. An image smaller than every window still has one level."""
         windows, (height, width), levels = self.windows, pixels.shape[2:], []
         pad = self.context + round(self.overhang * self.window) if self.overhang else 0
@@ -180,7 +180,7 @@ class SlidingDetector(Detector):
         least = min(max(w.width / width, w.height / height) for w in windows) / (
             LARGER_THAN_IMAGE if pad else 1
         )
-        while scale >= least or not levels:
+        while (scale >= least or not levels) and len(levels) < most:
             rows, columns = max(1, round(scale * height)), max(1, round(scale * width))
             x = resized(pixels, rows, columns)
             right = max(pad, max(w.columns for w in windows) - columns - pad)
