@@ -15,5 +15,6 @@ augment:
   iou_crop: true  # in place of the paper's random crops
   size_multiple: 32
 model:
+  dropout: 0.1
   hints:
     resnet_weights: tv_in1k  # the papers' rates suit these, and not timm's newer ones

@@ -22,9 +22,10 @@ model:
   encoder_layers: 6
   decoder_layers: 6
   queries: 100  # the most objects that it can find in an image
-  dropout: 0.1
+  dropout: 0.0  # the paper's 0.1 only slows a short run
   l1_weight: 5.0  # beside the box loss
   score_threshold: 0.01
   hints:
-    lr: 1.0e-4
+    lr: 1.0e-4  # of schedule=auto
+    finetune_lr: 2.0e-4
     negatives: all

@@ -37,6 +37,7 @@ model:
     neck_repeats: ${oc.select:model.hints.by_compound.repeats.${model.compound},3}
     neck_fusion: ${oc.select:model.hints.by_compound.fusion.${model.compound},fast}
     lr: 1.0e-3  # of schedule=auto; layers this narrow learn slowly at the usual rate
+    finetune_lr: 5.0e-4
     negative_iou: 0.5
     best_prior: claimed
     focal_gamma: 1.5

@@ -39,7 +39,7 @@ def rigid(rng, names=("ring", "cross")):
 
 
 def jointed(rng):
-    """Four different parts, each up to 8 px from its place. Beside it stands a decoy, with the parts in another order."""
+    """Four different parts, each up to 8 px from its place. Beside it stands a decoy, with one part wrong."""
     image, draw = canvas(rng, 96, 176)
     places, names, objects = [(-16, -16), (16, -16), (-16, 16), (16, 16)], list(GLYPHS), []
     for left, order in zip(

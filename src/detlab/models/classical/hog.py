@@ -30,7 +30,7 @@ class LinearDetector(SlidingDetector):
 
 class HOG(LinearDetector):
     family = "hog"
-    rounds = 4
+    rounds = 6
 
     def __init__(
         self,
