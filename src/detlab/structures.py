@@ -11,6 +11,9 @@ from torch import Tensor
 BACKGROUND = -1
 """The label of a prior that has no object."""
 
+SMALLEST_SIDE = 32
+"""Of an image that every backbone accepts."""
+
 
 class Level(NamedTuple):
     """What a backbone or neck reports about one of its feature maps."""
@@ -107,7 +110,7 @@ class Batch(TensorRecord):
 
     def of_images(self, indices: list[int]) -> Self:
         """Those images alone, cut to the largest of them, and with their boxes but no masks or proposals."""
-        height, width = self.sizes[indices].amax(0).tolist()
+        height, width = self.sizes[indices].amax(0).clamp(min=SMALLEST_SIDE).tolist()
         targets = replace(self.targets, masks=None, proposals=None).map(lambda values: values[indices])
         return type(self)(self.images[indices, :, :height, :width], self.sizes[indices], targets)
 

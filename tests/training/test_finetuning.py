@@ -16,6 +16,7 @@ from detlab.errors import DetlabError
 from detlab.models.parts import build_detector, complete_architecture
 from detlab.runs import RunFolder
 from detlab.weights.checkpoint import Checkpoint
+from detlab.weights.opening import open_weights
 from detlab.weights.published.catalogue import CATALOGUE, is_name
 from detlab.weights.transfer import transfer
 from tests import commands
@@ -85,10 +86,12 @@ def test_it_resumes_without_the_weights_that_it_started_from(first, data, tmp_pa
 
 def test_published_weights_are_tuned_at_another_size_and_too_few_queries_are_reported(data, tmp_path):
     saved(detr, tmp_path / "model")
-    changes = "model=detr", "data.size=64", "data.resize=longest", "model.queries=2"
+    changes = "model=detr", "data.size=64", "data.resize=longest", "model.queries=2", "model.hidden=8"
     said = fine_tune(tmp_path / "model", data, tmp_path / "run", *changes)
     assert "Kept what it knows of cat, dog." in said
-    assert "Re-initialised, since the settings differ: queries." in said
+    assert "Re-initialised, since the settings differ: encoder.0.feed_forward.layer.0," in said
+    queries = open_weights(str(tmp_path / "model")).weights["queries"]
+    assert torch.allclose(Checkpoint.load(tmp_path / "run").weights["queries"], queries[:2])
     assert said.index("more objects than the model's 2 queries") < said.index("Epoch")
     settings = Checkpoint.load(tmp_path / "run").data
     assert [settings[key] for key in ("size", "resize", "max_size", "convention")] == [
@@ -135,10 +138,18 @@ def test_images_that_the_weights_were_trained_on_are_never_held_out(tmp_path):
     assert not set(load_splits(Source(root=tmp_path, split_seed=1)).val.image_ids) <= set(
         earlier.val.image_ids
     )
-    assert set(later.val.image_ids) <= set(earlier.val.image_ids)
+    assert set(later.val.image_ids) == set(earlier.val.image_ids)
     assert len(later.val) + len(later.train) == 40
     again = load_splits(Source(root=tmp_path, split_seed=1), later.kept_for_training)
     assert np.array_equal(again.val.image_ids, later.val.image_ids)
+
+
+def test_a_run_on_some_classes_is_scored_on_data_that_calls_them_otherwise(data, tmp_path):
+    run = train(tmp_path / "run", f"data.root={data}", "data.classes=[dog]", "model.score_threshold=0")
+    other = renamed_copy(data, tmp_path / "other", ["cat", "hound", "sofa"])
+    words = f"weights={run.path}", f"data.root={other}", "class_map={dog:hound}", "report=false"
+    command("eval", *words, f"hydra.run.dir={tmp_path / 'eval'}")
+    assert RunFolder(tmp_path / "eval").read_results()["per_class"] == {"hound": run.read_results()["mAP"]}
 
 
 def test_a_class_map_joins_several_classes_and_prefers_equal_names():

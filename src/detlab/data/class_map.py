@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from detlab.data.table import Classes
+from detlab.data.table import Classes, Id
 from detlab.errors import DetlabError, suggest
 
 COCO_TO_VOC = {
@@ -34,6 +34,7 @@ class ClassMap:
 
     model: Classes
     typed: Mapping[str, str]  # from the model's name to the data's
+    only_shared: bool = False  # whether the model's classes that the data lacks go unscored
 
     def __post_init__(self) -> None:
         for name in self.typed:
@@ -51,11 +52,11 @@ class ClassMap:
         unclaimed = {_meaning(name): name for name in data if name not in names}
         return [name if name in data else unclaimed.pop(_meaning(name), name) for name in names]
 
-    def scored(self, data: Classes, only_shared: bool) -> Classes:
-        """The model's classes as the data calls them; with `only_shared`, those alone that the data has."""
-        ids = {}
+    def scored(self, data: Classes) -> Classes:
+        """The model's classes as the data calls them."""
+        ids: dict[str, Id] = {}
         for name, own_id in zip(self.translated(data.names), self.model.ids, strict=True):
-            if name in data.names or not only_shared:
+            if name in data.names or not self.only_shared:
                 ids.setdefault(name, own_id)
         return Classes(tuple(ids), tuple(ids.values()))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from detlab.data.class_map import ClassMap
 from detlab.data.classes import all_classes, choose_classes, join_classes
 from detlab.data.dataset import Dataset, Names, open_dataset
 from detlab.data.holdout import hold_out, image_keys, subset
@@ -24,8 +25,6 @@ HELD_OUT = "held_out"
 
 Part = Callable[[Annotations], Annotations]
 """Chooses the images to score, of data that has no validation split."""
-ModelClasses = Classes | Callable[[Classes], Classes]
-"""Or what gives them, from the data's own."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,9 @@ def load_splits(source: Source, learned: NDArray[np.int64] | None = None) -> Spl
     return Splits(train, _limit_val(val, val_name, source), dataset.format, train_name, val_name, kept)
 
 
-def load_val(source: Source, classes: ModelClasses | None = None, part: Part | None = None) -> Annotations:
+def load_val(
+    source: Source, classes: Classes | ClassMap | None = None, part: Part | None = None
+) -> Annotations:
     """The validation split that `load_splits` gives, or else `part`; with `classes`, under those labels."""
     dataset = open_dataset(source)
     if names := dataset.val_names():
@@ -80,10 +81,15 @@ def load_val(source: Source, classes: ModelClasses | None = None, part: Part | N
     else:  # nothing here could have been trained on, so there is nothing to set aside
         val = _read(dataset, (ALL,))
     name = "+".join(names) or HELD_OUT
-    if callable(classes):
-        classes = classes(val.classes)
-    if source.classes:
-        val = choose_classes(val, source.classes, all_classes([val.classes, classes or val.classes]))
+    wanted = source.classes
+    if isinstance(classes, ClassMap):
+        renamed = dict(zip(classes.model.names, classes.translated(val.classes.names), strict=True))
+        wanted = wanted and tuple(
+            name if name in val.classes.names else renamed.get(name, name) for name in wanted
+        )
+        classes = classes.scored(val.classes)
+    if wanted:
+        val = choose_classes(val, wanted, all_classes([val.classes, classes or val.classes]))
     if classes is not None:
         val = join_classes(val, classes, name, "the model")
     return _limit_val(val, name, source)
@@ -144,7 +150,9 @@ def _hold_out(
             raise DetlabError(
                 "The weights were trained on every image of this data; set data.val=all to validate on them anyway."
             )
-        held = held if held.any() else unseen
+        # The usual images first, and then others, as far as there are any, up to the usual number.
+        others = np.random.default_rng(source.split_seed).permutation(np.unique(keys[unseen & ~held]))
+        held |= np.isin(keys, others[: len(np.unique(usual)) - len(np.unique(keys[held]))])
         train, val = take_images(table, ~held), take_images(table, held)
     log.info(
         "The data has no validation split, so %d of its %d images are held out (data.split_seed=%d); "

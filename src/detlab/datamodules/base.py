@@ -12,13 +12,14 @@ from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from detlab.data.class_map import ClassMap
 from detlab.data.classes import relabel
 from detlab.data.labelled import join_labelled_images
 from detlab.data.pipeline.augment import Augment, Augmenter
 from detlab.data.pipeline.batches import TrainingBatches, ValidationBatches
 from detlab.data.pipeline.resize import MIN_SIDE
 from detlab.data.pipeline.sampling import TrainingOrder, TrainingSizes, validation_batches
-from detlab.data.splits import ModelClasses, Part, load_splits, load_val
+from detlab.data.splits import Part, load_splits, load_val
 from detlab.data.table import Annotations
 from detlab.datamodules.proposals import with_proposals
 from detlab.datamodules.settings import DataSettings
@@ -81,7 +82,7 @@ class DetectionDataModule(LightningDataModule):
             if training:
                 self.train = with_proposals(self.train, self.settings.resize_rule, *slow, workers)
 
-    def read_val(self, classes: ModelClasses | None = None, part: Part | None = None) -> None:
+    def read_val(self, classes: ClassMap | None = None, part: Part | None = None) -> None:
         self.val = load_val(self.settings, classes, part)
 
     def object_sizes(self) -> Tensor:

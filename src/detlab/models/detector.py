@@ -31,6 +31,9 @@ class Detector(nn.Module, ABC):
     rounds: ClassVar[int | None] = None
     """For one that is fitted in passes over the whole training set, and not by gradients: the usual number."""
 
+    open_ended: ClassVar[tuple[str, ...]] = ()
+    """Tensors whose rows stand alone, so that fine-tuning keeps those it has when their number changes."""
+
     max_dets: int = 100
     """The most detections that `predict` returns for one image."""
 

@@ -1,6 +1,5 @@
 """Scoring a checkpoint, by the very path that validation takes during training."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,13 +54,14 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     data = DetectionDataModule(**_data_settings(checkpoint.data, config.data))
     detector.max_dets = max_dets = config.max_dets or checkpoint.max_dets
     config = config.model_copy(update={"proposals": config.proposals or not detector.has_classes})
-    class_map = ClassMap(checkpoint.classes, config.class_map)
-    classes = partial(class_map.scored, only_shared=checkpoint.published) if detector.has_classes else None
+    classes = (
+        ClassMap(checkpoint.classes, config.class_map, checkpoint.published) if detector.has_classes else None
+    )
     data.read_val(classes, lambda whole: unseen_part(whole, checkpoint.kept_for_training.numpy()))
     data.find_proposals(detector, training=False, devices=hardware.devices)
 
     tune_process()
-    module = ValidationModule(detector, data, class_map.labels(data.val.classes) if classes else ())
+    module = ValidationModule(detector, data, classes.labels(data.val.classes) if classes else ())
     with fast_path(hardware.fast_path), cores_shared(trainer):
         trainer.validate(module, data, verbose=False)
     if not trainer.is_global_zero:

@@ -45,13 +45,15 @@ def start_from(
         log.info("Kept what it knows of %s.", _listed(kept))
     if new and moved.by_class:
         log.info("Re-initialised for %s: their rows of %s.", _listed(new), _listed(_layers(moved.by_class)))
+    if source.architecture["loss"].get("hierarchy") and not architecture["loss"].get("hierarchy"):
+        log.warning("Its hierarchy is of other classes, so the tree is flat; give loss.hierarchy for these.")
     if fresh:
         log.info("Re-initialised, since the settings differ: %s.", _listed(_layers(fresh)))
 
 
 def _anchor_settings(architecture: Architecture) -> list[object]:
     settings = {**architecture["model"], **architecture["proposals"]}
-    return [_as_lists(value) for key, value in settings.items() if "anchor" in key]
+    return [_as_lists(value) for key, value in settings.items() if "anchor" in key or "level" in key]
 
 
 def _as_lists(value: object) -> object:

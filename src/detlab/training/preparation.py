@@ -93,12 +93,12 @@ def _trial_detector(config: TrainConfig, architecture: Architecture) -> Detector
 def _refuse_what_only_networks_use(config: TrainConfig) -> None:
     settings = config.trainer
     useless = {
+        "weights=": bool(config.weights),
         "several devices": settings.devices * settings.num_nodes > 1,
         "a GPU or mixed precision": device_type(settings) != "cpu" or autocast_type(settings) is not None,
         "trainer.accumulate_grad_batches": settings.accumulate_grad_batches > 1,
         "a schedule": config.schedule != Schedule(),
         "any augmentation but flips": config.augment != Augment(flip=config.augment.flip),
-        "weights=": bool(config.weights),
     }
     if unused := next((name for name, given in useless.items() if given), None):
         raise MeaninglessCombination(

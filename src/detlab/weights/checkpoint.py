@@ -1,6 +1,7 @@
 """The checkpoint format: tensors and plain values only, and enough to rebuild the detector with nothing else."""
 
 import pickle
+from argparse import Namespace
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -102,7 +103,8 @@ def read_file(path: Path) -> Any:
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
-        return torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals([Namespace]):  # plain values, which training scripts store
+            return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise DetlabError(
             f"{path} holds more than tensors and plain values, so it is not opened; "

@@ -35,6 +35,8 @@ def transfer(
         if value is not None and name in rows[1] and name in rows[0]:
             value = _rows_taken(value, own, rows[0][name], rows[1][name], origins)
             by_class += [name] * (value is not None)
+        elif value is not None and name in target.open_ended and value.shape[1:] == own.shape[1:]:
+            value = torch.cat([value[: len(own)], own[len(value) :]])
         if value is not None and value.shape == own.shape:
             weights[name] = value
         elif not name.endswith(COUNTER):
@@ -79,6 +81,8 @@ def _rows_taken(
     """None where the two are laid out differently, as under a softmax and a sigmoid."""
     if given.shape[1:] != own.shape[1:] or len(given_labels) != len(given):
         return None
+    if torch.equal(given_labels, own_labels) and list(origins) == list(range(len(origins))):
+        return given  # with the rows that are no class's, such as WordTree's groups
     taken = own.clone()
     for label, origin in [(BACKGROUND, BACKGROUND), *enumerate(origins)]:
         if origin is not None:

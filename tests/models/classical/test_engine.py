@@ -91,6 +91,12 @@ def test_the_cascade_passes_what_every_stage_would_and_reads_only_the_survivors(
     assert torch.equal(detector.passes(0, crops), passing.nonzero()[:, 0])
 
 
+@pytest.mark.parametrize("model", ["template", "viola_jones", "hog_svm", "dpm"])
+def test_a_window_that_has_learned_nothing_finds_nothing(model):
+    detector, _ = with_a_window(model)
+    assert len(detector.detect(detector.as_read(PHOTO)).scores) == 0
+
+
 def test_window_shapes_follow_the_boxes():
     sizes = torch.tensor([[40.0, 10]] * 30 + [[10, 40]] * 30)
     assert unit_shapes(sizes, 2).tolist() == [[0.5, 2], [2, 0.5]]

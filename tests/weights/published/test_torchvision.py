@@ -1,6 +1,7 @@
 """Randomised models of torchvision's, saved as it publishes them, find the same in image files through weights=."""
 
 import re
+from argparse import Namespace
 
 import pytest
 import torch
@@ -62,7 +63,11 @@ def randomised(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_finds_what_torchvision_finds(name, tmp_path):
     model, paths = randomised(name), write_images(tmp_path / "data", SIZES.get(name, SLIM), COCO)
-    torch.save(model.state_dict(), tmp_path / "model.pth")
+    # One is saved as torchvision's training script does it.
+    content = (
+        {"model": model.state_dict(), "args": Namespace(lr=0.1)} if "fcos" in name else model.state_dict()
+    )
+    torch.save(content, tmp_path / "model.pth")
     for resized, (ours, path) in enumerate(
         zip(found_by_eval(tmp_path / "model.pth", tmp_path), paths, strict=True)
     ):

@@ -121,7 +121,7 @@ class SlidingDetector(Detector):
             smallest = float(sides.kthvalue(1 + len(sides) // 50).values) if context else self.window
             scale = min(MOST_ENLARGED, SMALLER_THAN_SEEN * self.window / smallest)
             count = self.shapes if self.shapes == "auto" else min(self.shapes, len(own) // MIN_EXAMPLES)
-            for width, height in (self.window * unit_shapes(own, count)).tolist():
+            for width, height in (self.window * unit_shapes(own, count).unique(dim=0)).tolist():
                 shape = [
                     self.step * max(3, round((side + 2 * context) / self.step)) for side in (height, width)
                 ]
@@ -142,6 +142,10 @@ class SlidingDetector(Detector):
 
     def allocate(self, count: int, rows: int, columns: int) -> None:
         """Make room for what `count` windows of up to this shape learn. Until they have, every margin is 0."""
+
+    def has_learned(self, index: int) -> bool:
+        """A window that no object has chosen finds nothing."""
+        return True
 
     def describe(self, pixels: Tensor) -> Any:
         """The features of uint8 [N, C, H, W]."""
@@ -272,7 +276,7 @@ class SlidingDetector(Detector):
     def detect(self, pixels: Tensor) -> Detections:
         scene, found = self.scene(pixels), []
         for index, window in enumerate(self.windows):
-            hits = self.find(scene, index, window, self.floor).best(
+            hits = self.find(scene, index, window, self.floor if self.has_learned(index) else math.inf).best(
                 CANDIDATES_PER_DETECTION * max(100, self.max_dets)
             )
             boxes = clip(self.boxes(scene, window, hits.places), torch.tensor(pixels.shape[2:]))

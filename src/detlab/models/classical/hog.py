@@ -23,6 +23,9 @@ class LinearDetector(SlidingDetector):
     cost: float  # the SVM's C
     biases: Tensor
 
+    def has_learned(self, index: int) -> bool:
+        return bool(self.biases[index] != 0)
+
     def set_weights(self, index: int, window: Window, weights: Tensor) -> None:
         """In the order of a sample's values, and then the bias."""
         raise NotImplementedError

@@ -72,6 +72,9 @@ class ViolaJones(SlidingDetector):
         for tensor, more in ((self.cuts, cuts), (self.votes, votes), (self.quorums, torch.tensor([quorum]))):
             tensor.data = torch.cat([tensor, more])
 
+    def has_learned(self, index: int) -> bool:
+        return bool((self.stages[:, 0] == index).any())
+
     def scene(self, pixels: Tensor) -> Scene:
         levels = self.pyramid(pixels)
         greys = [level.pixels[0, 0].int() for level in levels]
@@ -102,7 +105,8 @@ class ViolaJones(SlidingDetector):
         passed, margins = self.cascade(index, tables.sums, torch.cat(starts), torch.cat(deviations))
         tops, rows = torch.tensor(tables.tops), passed.long() // pitch
         levels = torch.bucketize(rows, tops, right=True) - 1
-        return Hits(torch.stack([levels, rows - tops[levels], passed % pitch], 1), margins)
+        hits = Hits(torch.stack([levels, rows - tops[levels], passed % pitch], 1), margins)
+        return hits.at(margins >= floor) if floor > 0 else hits
 
     def cascade(self, index: int, sums: Tensor, starts: Tensor, deviations: Tensor) -> tuple[Tensor, Tensor]:
         """Of the windows at these entries of `sums`, those that pass every stage, and their mean margins."""

@@ -9,10 +9,7 @@ from detlab.models.backbones.base import Backbone
 from detlab.models.necks.base import projection
 from detlab.models.necks.pyramid import Pyramid, coarsen
 from detlab.models.necks.single import MapStride, OneMapNeck, only_level
-from detlab.structures import Level
-
-SMALLEST_IMAGE = 32
-"""Pixels on the shorter side that every backbone accepts."""
+from detlab.structures import SMALLEST_SIDE, Level
 
 
 class ImagePyramid(OneMapNeck, Pyramid):
@@ -29,7 +26,7 @@ class ImagePyramid(OneMapNeck, Pyramid):
         super().__init__(inner, strides, width)
         self.scales = [stride / own for own in inner]
         # A backbone's batch norm needs more than one cell.
-        self.smallest = max(SMALLEST_IMAGE, 2 * stride)
+        self.smallest = max(SMALLEST_SIDE, 2 * stride)
         self.projection = projection(only_level(given, stride).channels, width)
 
     def extract(self, backbone: Backbone, images: Tensor, sizes: Tensor) -> list[Tensor]:

@@ -47,6 +47,8 @@ class DecoderLayer(nn.Module):
 
 
 class DETR(QueryDetector):
+    open_ended = ("queries",)
+
     def __init__(
         self,
         parts: Parts,

@@ -31,6 +31,7 @@ SHARING_ROUNDS = 7  # the most that the time left is divided among
 class RoundModule(DetectionModule):
     detector: SlidingDetector
     learns_by_gradient = False
+    cut_short = False  # whether time ended the latest round before its images did
 
     def adapt_to_data(self) -> None:
         self.automatic_optimization = False
@@ -42,7 +43,7 @@ class RoundModule(DetectionModule):
         rare = [
             f"{n} ({count})"
             for n, count in zip(table.classes.names, self.counts, strict=True)
-            if 0 < count < MIN_EXAMPLES
+            if count < MIN_EXAMPLES
         ]
         if not self.detector.windows:
             raise DetlabError(
@@ -94,7 +95,7 @@ class RoundModule(DetectionModule):
         rows, essential = every_class_first(
             self.data.train, [self.data.seed, self.progress.step], MIN_EXAMPLES
         )
-        deadline = math.inf
+        deadline, self.cut_short = math.inf, False
         if self.plan.seconds and self.plan.steps:
             rounds = min(self.plan.steps - self.progress.step, SHARING_ROUNDS) + self.plan.validation_in_steps
             deadline = monotonic() + MINING_SHARE * (self.plan.seconds - self.progress.seconds) / rounds
@@ -102,6 +103,7 @@ class RoundModule(DetectionModule):
             if number := stop_requested():  # last.ckpt holds the round before
                 raise Interrupted(number, {"train_seconds": self.progress.seconds})
             if count >= essential and monotonic() > deadline:
+                self.cut_short = True
                 return
             if isinstance(batch, DetlabError):
                 raise batch

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from detlab.models.classical.dpm import DPM
+from detlab.models.classical.engine import Hits
 from detlab.models.classical.hog import LinearDetector
 from detlab.models.classical.template import TemplateMatcher
 from detlab.models.classical.viola_jones import ViolaJones
@@ -17,12 +18,12 @@ from detlab.ops.integral import unit_patterns
 from detlab.training.classical.boosting import FEWEST, boosted_stage
 from detlab.training.classical.mining import Example, Pile
 from detlab.training.classical.module import RoundModule
-from detlab.training.solvers import HARD, UNSEEN_MARGIN, MinedSVM, scikit_learn
+from detlab.training.solvers import HARD, MinedSVM, scikit_learn
 from detlab.weights.checkpoint import Checkpoint
 
 POSITIVES, NEGATIVES = 2000, 3000  # the most for a window in a round
 FEWEST_NEGATIVES = 30  # with fewer false windows than this in all its images, a cascade is complete
-MOST_KEPT = 3000  # negatives that an SVM carries into the next round
+FULL_WINDOWS = 8  # more SVMs than this share the samples that so many would have, which bounds the memory
 ROOT_ROUNDS = 3  # before DPM gets its parts
 
 
@@ -63,11 +64,7 @@ class CascadeModule(RoundModule):
     def fit_round(self) -> dict[str, float]:
         detector, windows = self.detector, self.detector.windows
         stages = detector.stages[:, 0].bincount(minlength=len(windows)).tolist()
-        piles = {
-            i: (Pile(POSITIVES), Pile(NEGATIVES))
-            for i, count in enumerate(stages)
-            if count == self.progress.step
-        }
+        piles = {i: (Pile(POSITIVES), Pile(NEGATIVES)) for i in range(len(windows))}
         copies, per_image = (
             {i: self.copies(i, POSITIVES) for i in piles},
             3 * math.ceil(NEGATIVES / self.images),
@@ -90,7 +87,7 @@ class CascadeModule(RoundModule):
                     stage = boosted_stage(passing, negatives.joined(), features, FEWEST + 3 * stages[index])
                     detector.add_stage(index, stage.taps, stage.cuts, stage.votes, stage.quorum)
                     shares.append(stage.false_share)
-        if not shares:
+        if not shares and not self.cut_short:
             self.finish()
         return {"false_share": fmean(shares or [0])}
 
@@ -108,29 +105,45 @@ class LinearModule(RoundModule):
         super().adapt_to_data()
         self.kept: dict[int, Tensor] = {}
 
+    def most(self, samples: int) -> int:
+        return math.ceil(samples * min(1, FULL_WINDOWS / len(self.detector.table)))
+
+    def mine(self, example: Example, index: int, hits: Hits, pile: Pile) -> None:
+        """Until a window has negatives to keep, it takes its hardest whatever their margins."""
+        hard = hits.at(hits.margins > HARD) if index in self.kept else hits
+        if pile.count < self.most(2 * NEGATIVES):
+            pile.add(
+                example.negatives(index, hard, math.ceil(self.most(NEGATIVES) / self.images), hardest=True)
+            )
+
     def gather(self, example: Example, piles: list[tuple[Pile, Pile]]) -> None:
         for index, (positives, negatives) in enumerate(piles):
             if not positives.full:
-                positives.add(example.positives(index, self.copies(index, POSITIVES // 2), self.flips))
-            hits = example.hits(index, HARD if index in self.kept else -math.inf)
-            negatives.add(example.negatives(index, hits, math.ceil(NEGATIVES / self.images), hardest=True))
+                positives.add(
+                    example.positives(index, self.copies(index, self.most(POSITIVES // 2)), self.flips)
+                )
+            self.mine(example, index, example.hits(index, -math.inf), negatives)
 
     def fit_round(self) -> dict[str, float]:
-        piles, losses = [(Pile(POSITIVES), Pile(2 * NEGATIVES)) for _ in self.detector.windows], []
+        piles, losses = (
+            [(Pile(self.most(POSITIVES)), Pile(self.most(3 * NEGATIVES))) for _ in self.detector.windows],
+            [],
+        )
         for example in self.examples():
             self.gather(example, piles)
         for index, (window, (positives, negatives)) in enumerate(
             zip(self.detector.windows, piles, strict=True)
         ):
-            negatives.add(self.kept.pop(index).float() if index in self.kept else None)
-            if not positives.count or not negatives.count:  # no object has chosen this shape
-                self.detector.biases[index] = UNSEEN_MARGIN
+            negatives.add(self.kept[index].float() if index in self.kept else None)
+            if not positives.count or not negatives.count:  # none of this round's objects chose this shape
                 continue
             svm = MinedSVM(positives.joined(), 1.0, self.detector.cost)
             svm.add(negatives.joined())
             self.detector.set_weights(index, window, svm.weights)
             margins = svm.margins(svm.negatives[0])
-            self.kept[index] = svm.negatives[0][margins.argsort(descending=True)[:MOST_KEPT]].half()
+            self.kept[index] = svm.negatives[0][
+                margins.argsort(descending=True)[: self.most(NEGATIVES)]
+            ].half()
             hinge = (1 - svm.margins(svm.positives)).relu().sum() + (1 + margins).relu().sum()
             losses.append(float(hinge) / positives.count)
         return {"hinge": fmean(losses or [0])}
@@ -163,7 +176,4 @@ class LatentModule(LinearModule):
             hits = {index: example.hits(index, -math.inf) for index in example.siblings(label)}
             for index, samples in example.latent_positives(label, hits).items():
                 piles[index][0].add(samples)
-                hard = hits[index].at(hits[index].margins > HARD) if index in self.kept else hits[index]
-                piles[index][1].add(
-                    example.negatives(index, hard, math.ceil(NEGATIVES / self.images), hardest=True)
-                )
+                self.mine(example, index, hits[index], piles[index][1])
