@@ -21,8 +21,13 @@ def subset(table: Annotations, limit: int | None, seed: int) -> Annotations:
     return table if limit is None else take_images(table, _shuffled(len(table), seed) < limit)
 
 
-def hold_out(table: Annotations, seed: int) -> tuple[Annotations, Annotations]:
-    """Train and val, with each class in both where it can be, and copies of one image on the same side."""
+def hold_out(
+    table: Annotations, seed: int, learned: NDArray[np.int64] | None = None
+) -> tuple[Annotations, Annotations]:
+    """Train and val, with each class in both where it can be, and copies of one image on the same side.
+
+    Images whose `image_keys` a model has `learned` stay in training, and others take their place as far as they can.
+    """
     group_of = _groups(image_names(table))
     if group_of.max(initial=0) == 0:
         raise DetlabError(
@@ -30,8 +35,17 @@ def hold_out(table: Annotations, seed: int) -> tuple[Annotations, Annotations]:
             "add images, or set data.val=all to validate on the training images."
         )
     share = min(VAL_SHARE, MAX_VAL_IMAGES / len(table))
-    held = _stratify(table, group_of, share, seed)[group_of]
-    return take_images(table, ~held), take_images(table, held)
+    held = _stratify(table, group_of, share, seed)
+    if learned is not None and len(learned):
+        seen = np.bincount(group_of, np.isin(image_keys(table), learned)) > 0
+        if seen.all():
+            raise DetlabError(
+                "The weights were trained on every image of this data; set data.val=all to validate on them anyway."
+            )
+        others = np.random.default_rng(seed).permutation(np.flatnonzero(~seen & ~held))
+        held[others[: (held & seen).sum()]] = True
+        held &= ~seen
+    return take_images(table, ~held[group_of]), take_images(table, held[group_of])
 
 
 def image_keys(table: Annotations) -> NDArray[np.int64]:

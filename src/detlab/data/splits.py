@@ -141,19 +141,7 @@ def _without_unreadable(table: Annotations) -> tuple[Annotations, list[Problem]]
 def _hold_out(
     table: Annotations, source: Source, learned: NDArray[np.int64] | None = None
 ) -> tuple[Annotations, Annotations]:
-    train, val = hold_out(table, source.split_seed)
-    if learned is not None and np.isin(usual := image_keys(val), learned).any():
-        keys = image_keys(table)
-        unseen = ~np.isin(keys, learned)
-        held = unseen & np.isin(keys, usual)
-        if not unseen.any():
-            raise DetlabError(
-                "The weights were trained on every image of this data; set data.val=all to validate on them anyway."
-            )
-        # The usual images first, and then others, as far as there are any, up to the usual number.
-        others = np.random.default_rng(source.split_seed).permutation(np.unique(keys[unseen & ~held]))
-        held |= np.isin(keys, others[: len(np.unique(usual)) - len(np.unique(keys[held]))])
-        train, val = take_images(table, ~held), take_images(table, held)
+    train, val = hold_out(table, source.split_seed, learned)
     log.info(
         "The data has no validation split, so %d of its %d images are held out (data.split_seed=%d); "
         "data.val=all would use every image.",
