@@ -1,15 +1,14 @@
 # Each target builds .venv first if it has to. ARGS reaches the command, as in `make train ARGS="time=1m"`.
 
-PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11 python; do \
-	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null && echo $$p && break; done)
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 .PHONY: install train test lint
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	$(if $(PYTHON),,$(error detlab needs Python 3.11 to 3.13; name one with PYTHON=PATH))
+.venv/installed: pyproject.toml .python-version
+	@$(PYTHON) --version || { echo "detlab needs Python 3.14; name one with PYTHON=PATH."; exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --editable ".[dev]"
 	touch $@

@@ -154,7 +154,7 @@ def every_family_runs(device: str, _: argparse.Namespace) -> str:
                 else f"{model}: AR100 {there:.3f}, and {here:.3f} on the CPU"
             )
 
-    with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // 2)) as pool:
+    with ThreadPoolExecutor(max(1, (os.process_cpu_count() or 1) // 2)) as pool:
         failures = list(filter(None, pool.map(run, FAMILIES)))
     assert not failures, "; ".join(failures)
     return ", ".join(FAMILIES)

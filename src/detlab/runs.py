@@ -79,7 +79,7 @@ class RunFolder:
     def read_config(self) -> dict[str, Any]:
         try:
             config = yaml.safe_load(self.config.read_bytes())
-        except (OSError, yaml.YAMLError):
+        except OSError, yaml.YAMLError:
             config = None
         if not isinstance(config, dict):
             raise DetlabError(f"{self.path} has no readable config.yaml; give the folder of a run.")
@@ -91,7 +91,7 @@ class RunFolder:
     def read_results(self) -> dict[str, Any]:
         try:
             results = json.loads(self.results.read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             results = None
         if not isinstance(results, dict):
             raise DetlabError(f"{self.results} is missing or half-written; resume or repeat that run.")

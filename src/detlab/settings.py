@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from detlab.errors import DetlabError, suggest
 
-Share = Annotated[float, Field(ge=0, le=1)]
+type Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel):

@@ -130,7 +130,9 @@ def test_cropped_positives_and_empty_images_teach_it_to_search_scenes(model, tmp
     rng, train_images = np.random.default_rng(0), []
     for _ in range(14):
         image, [(name, x, y, side, _)] = rigid(rng, ["ring"])
-        train_images += [(image.crop((x, y, x + side, y + side)), [(name, 0, 0, side, side)])]
+        train_images += [
+            (image.crop([int(at) for at in (x, y, x + side, y + side)]), [(name, 0, 0, side, side)])
+        ]
         train_images += [(rigid(rng, ["cross", "square"])[0], [])]
     scenes = [(image, objects[:1]) for image, objects in (rigid(rng) for _ in range(6))]
     train(model, written(tmp_path / "data", train_images, scenes), tmp_path / "run", "trainer.max_epochs=4")

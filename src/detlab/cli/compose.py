@@ -1,5 +1,6 @@
 """Composing a command's config with Hydra, with Hydra's complaints as one sentence each."""
 
+import argparse
 import os
 import secrets
 import sys
@@ -25,14 +26,14 @@ from detlab.sweeps.placement import is_first
 if TYPE_CHECKING:
     from detlab.sweeps.sweep import Sweep
 
-Task = Callable[[dict[str, Any], RunFolder], Any]
+type Task = Callable[[dict[str, Any], RunFolder], Any]
 
 PATHS = ("root", "images", "annotations", "labelled_images")
 LAUNCHER_EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
 
 
 def run_with_hydra(
-    command: str, arguments: Sequence[str], task: Task, on_sweep: Callable[["Sweep"], Any] | None = None
+    command: str, arguments: Sequence[str], task: Task, on_sweep: Callable[[Sweep], Any] | None = None
 ) -> None:
     """Call `task` with the resolved config of conf/COMMAND.yaml, and the folder for its output.
 
@@ -68,7 +69,7 @@ def run_with_hydra(
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints the error itself, and exits
     typed, sys.argv = sys.argv, [f"detlab {command}", *prepare(arguments)]
     try:
-        with _explained():
+        with _explained(), _help_texts_unchecked():
             if command == "train" and not is_sweep(arguments):
                 sys.argv += starting.implied(sys.argv[1:])
             hydra.main(str(CONF), command, version_base="1.3")(hydra_task)()
@@ -78,7 +79,7 @@ def run_with_hydra(
         function(*values)
 
 
-def _sweep(master: DictConfig, sweeper: Any, starting: StartingWeights) -> "Sweep":
+def _sweep(master: DictConfig, sweeper: Any, starting: StartingWeights) -> Sweep:
     from detlab.sweeps.settings import SweepSettings
     from detlab.sweeps.sweep import Sweep
 
@@ -143,6 +144,17 @@ def _folder_name(kind: str) -> str:
     if not is_first():
         return ""  # Hydra creates this folder on every rank, and only rank 0 writes
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{kind}-{secrets.token_hex(2)}"
+
+
+@contextmanager
+def _help_texts_unchecked() -> Iterator[None]:
+    """argparse insists that a help text is a string, and one of Hydra 1.3's is a lazy object."""
+    parser: Any = argparse.ArgumentParser
+    parser._check_help = lambda *_: None
+    try:
+        yield
+    finally:
+        del parser._check_help  # the inherited one shows again
 
 
 @contextmanager

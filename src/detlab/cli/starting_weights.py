@@ -22,9 +22,9 @@ SWAPPABLE = ("loss", "box_loss", "assigner", "nms")
 class StartingWeights:
     """Opens each source once, however many jobs of a sweep start from it."""
 
-    opened: dict[str, "Checkpoint"] = field(default_factory=dict)
+    opened: dict[str, Checkpoint] = field(default_factory=dict)
 
-    def _open(self, weights: str) -> "Checkpoint":
+    def _open(self, weights: str) -> Checkpoint:
         from detlab.weights.opening import open_weights  # slow, and seldom needed
 
         weights = resolved_weights(weights)

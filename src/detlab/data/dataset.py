@@ -21,7 +21,7 @@ from detlab.settings import checked_options
 
 log = logging.getLogger(__name__)
 
-Names = tuple[str, ...]
+type Names = tuple[str, ...]
 
 
 @dataclass(frozen=True)

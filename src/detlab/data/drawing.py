@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from detlab.data.table import Annotations
 
-Rectangle = tuple[float, float, float, float]
+type Rectangle = tuple[float, float, float, float]
 
 BACKGROUND = (24, 26, 31)
 _SMALLEST_SIDE = 384  # below this, text that can be read would hide the picture

@@ -16,7 +16,7 @@ from detlab.errors import DetlabError
 
 MAX_DEPTH = 32
 
-Listing = dict[str, list[str]]
+type Listing = dict[str, list[str]]
 """Paths by their lower-case suffix."""
 
 

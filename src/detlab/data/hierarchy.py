@@ -10,7 +10,7 @@ from detlab.data.table import Classes
 from detlab.data.text import mentions, read_json, read_lines, read_text, read_yaml
 from detlab.errors import DetlabError, suggest
 
-Tree = dict[str, str | None]
+type Tree = dict[str, str | None]
 """Each node's parent; None at the top."""
 
 

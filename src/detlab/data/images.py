@@ -21,9 +21,9 @@ IMAGE_SUFFIXES: tuple[str, ...] = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".ti
 IMAGE_SUFFIXES += (".jfif", ".avif", ".jp2", ".gif", ".ppm", ".pgm")
 MAX_PIXELS = 500_000_000
 
-Size = tuple[int, int]
+type Size = tuple[int, int]
 """Height and width."""
-PixelRange = tuple[float, float]
+type PixelRange = tuple[float, float]
 
 # Pillow's own limit is below large aerial images, and it only warns up to twice its limit; `opened` refuses.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -142,7 +142,7 @@ def _plain_jpeg_size(path: str | Path) -> Size | None:
             if marker in _JPEG_FRAMES:
                 return height, width
             position += 2 + length
-    except (OSError, ValueError, struct.error):
+    except OSError, ValueError, struct.error:
         pass
     return None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Progress = Callable[[str, int, int], None]
+type Progress = Callable[[str, int, int], None]
 """Called often, from the caller's thread, with what is being done, how much of it is done, and of how much."""
 
 

@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detlab.data.table import Annotations, Images, Masks
 
-Part = TypeVar("Part")
 OBJECT_COLUMNS = ("boxes", "labels", "areas", "crowd", "difficult")
 IMAGE_LABEL_COLUMNS = ("verified", "blacklist")
 
 
 @dataclass(frozen=True)
-class _Rows(Generic[Part]):
+class _Rows[Part]:
     """Row i is row `rows[i]` of the parts laid end to end."""
 
     parts: tuple[Part, ...]

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 HELD_OUT = "held_out"
 
-Part = Callable[[Annotations], Annotations]
+type Part = Callable[[Annotations], Annotations]
 """Chooses the images to score, of data that has no validation split."""
 
 

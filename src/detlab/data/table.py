@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from detlab.data.problems import Problem
 
-Id = int | str
+type Id = int | str
 """An id as the user wrote it. Ids are opaque: only compared, and written back out."""
 
 

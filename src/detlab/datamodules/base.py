@@ -23,7 +23,7 @@ from detlab.data.splits import Part, load_splits, load_val
 from detlab.data.table import Annotations
 from detlab.datamodules.proposals import with_proposals
 from detlab.datamodules.settings import DataSettings
-from detlab.datamodules.workers import cores, leave_signals_to_the_trainer
+from detlab.datamodules.workers import cores, worker_options
 from detlab.errors import DetlabError
 from detlab.models.detector import Detector
 from detlab.structures import Batch
@@ -143,11 +143,10 @@ class DetectionDataModule(LightningDataModule):
             batches,
             batch_size=None,
             sampler=keys,
-            num_workers=workers,
             persistent_workers=workers > 0,
             pin_memory=device == "cuda",
-            worker_init_fn=leave_signals_to_the_trainer,
             generator=torch.Generator(),  # or starting a loader would draw from the network's random stream
+            **worker_options(workers),
         )
 
 

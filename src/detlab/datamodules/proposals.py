@@ -16,7 +16,7 @@ from detlab.data.pipeline.resize import Resize
 from detlab.data.pipeline.samples import load_sample
 from detlab.data.progress import unseen
 from detlab.data.table import Annotations, Packed, StoredProposals
-from detlab.datamodules.workers import leave_signals_to_the_trainer
+from detlab.datamodules.workers import worker_options
 from detlab.errors import DetlabError
 from detlab.files import atomic_write
 from detlab.ops.grouping import BoxFinder, opencv
@@ -74,10 +74,9 @@ def with_proposals(
         _Finding(table, resize, finder, cache_folder()),
         batch_size=None,
         sampler=rows,
-        num_workers=workers,
         prefetch_factor=8 if workers else None,  # or all would wait for each slow image
         collate_fn=_as_it_is,
-        worker_init_fn=leave_signals_to_the_trainer,
+        **worker_options(workers),
     )
     found: dict[int, bytes] = {}
     with shown_progress() if log.isEnabledFor(logging.INFO) else nullcontext(unseen) as progress:

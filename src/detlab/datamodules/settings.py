@@ -9,7 +9,7 @@ from detlab.data.pipeline.resize import Convention, Resize, ResizeMode
 from detlab.data.source import Source
 from detlab.errors import DetlabError
 
-Pixels = Annotated[int, Field(ge=16, le=16384)]
+type Pixels = Annotated[int, Field(ge=16, le=16384)]
 
 LABELLED_RATIO = 0.5  # YOLO9000's is 4, which would leave a short run few boxes to learn from
 

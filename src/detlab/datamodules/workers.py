@@ -2,14 +2,29 @@
 
 import os
 import signal
+import sys
 import threading
+from typing import Any
+
+# Forked workers start at once and share the annotations' memory. Python's default, a fork server, would have each
+# import PyTorch and unpickle a copy. Only on Linux is forking safe.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def leave_signals_to_the_trainer(_worker: int) -> None:
+def worker_options(count: int) -> dict[str, Any]:
+    """The arguments of a DataLoader with this many workers."""
+    return {
+        "num_workers": count,
+        "multiprocessing_context": START_METHOD if count else None,
+        "worker_init_fn": _leave_signals_to_the_trainer,
+    }
+
+
+def _leave_signals_to_the_trainer(_worker: int) -> None:
     """Ctrl-C and a scheduler's SIGTERM reach every process, but the trainer needs its workers until it has saved."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if hasattr(signal, "sigtimedwait"):

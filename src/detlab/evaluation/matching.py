@@ -24,17 +24,17 @@ class Pairs:
     objects: NDArray[np.int64]
     overlaps: NDArray[np.float64]
 
-    def __getitem__(self, rows: NDArray[Any]) -> "Pairs":
+    def __getitem__(self, rows: NDArray[Any]) -> Pairs:
         return Pairs(self.detections[rows], self.objects[rows], self.overlaps[rows])
 
-    def __add__(self, other: "Pairs") -> "Pairs":
+    def __add__(self, other: Pairs) -> Pairs:
         return Pairs(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def sorted_by(self, *keys: NDArray[Any]) -> "Pairs":
+    def sorted_by(self, *keys: NDArray[Any]) -> Pairs:
         """Order each detection's pairs by the first key, rising, and break ties by the next."""
         return self[np.lexsort((*reversed(keys), self.detections))]
 
-    def favourites(self) -> "Pairs":
+    def favourites(self) -> Pairs:
         return self[np.diff(self.detections, prepend=NOBODY) != 0]
 
     def object_of_each(self, count: int) -> NDArray[np.int64]:

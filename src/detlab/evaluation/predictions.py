@@ -41,11 +41,11 @@ class Predictions:
     def is_finite(self) -> NDArray[np.bool_]:
         return np.isfinite(self.boxes).all(1) & np.isfinite(self.scores)
 
-    def take(self, rows: NDArray[Any]) -> "Predictions":
+    def take(self, rows: NDArray[Any]) -> Predictions:
         """These rows, without masks."""
         return Predictions(self.images[rows], self.boxes[rows], self.scores[rows], self.labels[rows])
 
-    def ranked(self, truth: Annotations) -> "Predictions":
+    def ranked(self, truth: Annotations) -> Predictions:
         """Best first. Equal scores go by image id, and then keep their order."""
         return self.take(np.lexsort((places_by_id(truth)[self.images], -self.scores)))
 

@@ -8,12 +8,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
-from typing import TypeVar
 
 import numpy as np
 import torch
-
-Input = TypeVar("Input")
 
 WARM_UP_CALLS = 3
 MIN_CALLS, MAX_CALLS = 5, 100
@@ -43,7 +40,7 @@ def describe_device(device: torch.device) -> str:
     return f"{torch.cpu.get_capabilities()['cpu_name']}, {threads} thread{'s' * (threads > 1)}"
 
 
-def time_calls(
+def time_calls[Input](
     function: Callable[[Input], object],
     inputs: Sequence[Input],
     device: torch.device,

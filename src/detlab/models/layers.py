@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from detlab.ops.convolution import Conv2d
 
-Activation = Callable[[], nn.Module]
+type Activation = Callable[[], nn.Module]
 """Makes an activation layer, as `nn.SiLU` or `partial(nn.LeakyReLU, 0.1)` does."""
 
 RELU: Activation = partial(nn.ReLU, inplace=True)

@@ -14,7 +14,7 @@ from torchvision.ops import deform_conv2d
 
 from detlab.ops.convolution import Conv2d
 
-Deformation = Literal["none", "v1", "v2"]
+type Deformation = Literal["none", "v1", "v2"]
 
 
 @register_flop_formula(torch.ops.torchvision.deform_conv2d)

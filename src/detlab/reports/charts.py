@@ -30,9 +30,10 @@ class Axis:
     end: float
 
     @classmethod
-    def around(cls, values: ArrayLike, label: str, start: float, end: float) -> "Axis":
+    def around(cls, values: ArrayLike, label: str, start: float, end: float) -> Axis:
         """An axis with about five round steps that holds 0 and every finite value."""
-        finite = np.extract(np.isfinite(values), values)
+        numbers = np.asarray(values, dtype=float)
+        finite = numbers[np.isfinite(numbers)]
         low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
         high = high if high > low else 1.0
         power = 10.0 ** math.floor(math.log10((high - low) / 5))

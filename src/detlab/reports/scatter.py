@@ -12,7 +12,7 @@ _LEFT, _TOP, _RIGHT, _BOTTOM = 60, 12, 16, 40
 _LETTER, _LINE, _RADIUS = 8, 15, 8  # in pixels; a letter's width is the mean of a wide, bold font
 _LOGARITHMIC_FROM = 20  # the largest x over the smallest
 
-Box = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 
 
 class LogAxis(Axis):

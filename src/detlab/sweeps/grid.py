@@ -12,7 +12,7 @@ from detlab.sweeps.folders import Job, SweepFolder, name_for
 
 MOST_JOBS = 10_000
 
-Compose = Callable[[list[str]], dict[str, Any]]
+type Compose = Callable[[list[str]], dict[str, Any]]
 """From overrides to a resolved config."""
 
 

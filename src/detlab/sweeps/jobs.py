@@ -1,5 +1,6 @@
 """Doing one job, with its outcome in results.json whatever happens."""
 
+import atexit
 import gc
 import os
 import sys
@@ -95,3 +96,4 @@ def _loading_torch() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or Triton ends the run with a page about leaked objects

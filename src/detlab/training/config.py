@@ -26,8 +26,8 @@ def _unset_if_minus_one(value: Any) -> Any:
     return None if value == -1 else value
 
 
-Length = Annotated[PositiveInt | None, BeforeValidator(_unset_if_minus_one)]
-Precision = Literal["auto", 32, "32", "32-true", "bf16", "bf16-mixed", 16, "16", "16-mixed"]
+type Length = Annotated[PositiveInt | None, BeforeValidator(_unset_if_minus_one)]
+type Precision = Literal["auto", 32, "32", "32-true", "bf16", "bf16-mixed", 16, "16", "16-mixed"]
 
 
 class Hardware(Settings):

@@ -2,12 +2,10 @@
 
 import atexit
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
-
-T = TypeVar("T")
 
 
 def distributed() -> bool:
@@ -32,7 +30,7 @@ def wait_for_ranks() -> None:
     maximum_over_ranks(0)
 
 
-def from_every_rank(value: T) -> list[T]:
+def from_every_rank[T](value: T) -> list[T]:
     if not distributed():
         return [value]
     values: list[Any] = [None] * dist.get_world_size()

@@ -34,7 +34,7 @@ MEAN_NORM = 20  # that features are scaled to, which the SVM's cost and the ridg
 IMAGES_PER_EXCHANGE = 4
 MOST_POOLED_VALUES = 2**31  # that the regression's samples may hold over all classes: 4 GB
 
-Autocast = Callable[[], AbstractContextManager[Any]]
+type Autocast = Callable[[], AbstractContextManager[Any]]
 
 
 def ridge_regression(features: Tensor, targets: Tensor, ridge: float) -> Tensor:

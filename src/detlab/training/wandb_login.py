@@ -33,6 +33,6 @@ def why_not_online() -> str | None:
         urllib.request.urlopen(settings.base_url, timeout=SERVER_TIMEOUT).close()
     except urllib.error.HTTPError as error:
         return f"{settings.base_url} is failing" if error.code >= 500 else None
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         return f"{settings.base_url} does not answer"
     return None

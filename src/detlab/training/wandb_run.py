@@ -54,7 +54,7 @@ class WandbRun:
         self._calls.put(None)
         try:
             self._thread.join(UPLOAD_TIMEOUT + GRACE)
-        except (KeyboardInterrupt, Interrupted):
+        except KeyboardInterrupt, Interrupted:
             # The job's outcome is settled, and it ends as soon as that is written down.
             self._give_up("it was interrupted")
         else:
@@ -83,9 +83,7 @@ def run_id_file(run: RunFolder) -> Path:
 
 
 @contextmanager
-def wandb_run(
-    settings: "LoggerSettings", run: RunFolder, config: dict[str, Any]
-) -> Iterator[WandbRun | None]:
+def wandb_run(settings: LoggerSettings, run: RunFolder, config: dict[str, Any]) -> Iterator[WandbRun | None]:
     """Yields the run, or None without W&B, and always finishes it with the job's exit code."""
     started = _start(settings, run, config)
     exit_code = 1
@@ -100,7 +98,7 @@ def wandb_run(
             started.finish(exit_code)
 
 
-def _start(settings: "LoggerSettings", run: RunFolder, config: dict[str, Any]) -> WandbRun | None:
+def _start(settings: LoggerSettings, run: RunFolder, config: dict[str, Any]) -> WandbRun | None:
     if settings.mode == "disabled" or (
         settings.mode == "auto" and os.environ.get("WANDB_MODE") == "disabled"
     ):
@@ -125,7 +123,7 @@ def _start(settings: "LoggerSettings", run: RunFolder, config: dict[str, Any]) -
     return WandbRun(client, run_id_file(run).parent)
 
 
-def _connect(settings: "LoggerSettings", run: RunFolder, config: dict[str, Any]) -> Any:
+def _connect(settings: LoggerSettings, run: RunFolder, config: dict[str, Any]) -> Any:
     wandb, id_file = import_wandb(), run_id_file(run)
     # Under `auto`, W&B's own setting holds, be it from WANDB_MODE or from `wandb offline`.
     own = {} if settings.mode == "auto" else {"mode": settings.mode}

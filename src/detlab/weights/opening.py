@@ -60,7 +60,7 @@ def _folder(find: Callable[[str], Path | None], source: object) -> Checkpoint:
     file = config and next(filter(None, map(find, TENSOR_FILES)), None)
     if not (config and file):
         raise DetlabError(f"{source} lacks {CONFIG} or {TENSOR_FILES[0]}; give a whole Hugging Face model.")
-    settings = [
+    settings: list[dict[str, Any]] = [
         read_json(str(path), dict[str, Any], "a Hugging Face config") if path else {}
         for path in (config, find(PREPROCESSING))
     ]

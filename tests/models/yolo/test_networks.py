@@ -29,7 +29,7 @@ def test_backbones_give_the_levels_that_they_report(network, convolutions, chann
     backbone = network([8, 16, 32], None)
     maps = backbone.features(torch.zeros(1, 3, 33, 70))
     assert sum(isinstance(layer, nn.Conv2d) for layer in backbone.modules()) == convolutions
-    assert backbone.levels == list(map(Level, (8, 16, 32), channels))
+    assert backbone.levels == list(map(Level, (8, 16, 32), channels, strict=True))
     assert backbone.takes_feedback
     for x, (stride, width) in zip(maps, backbone.levels, strict=True):
         assert x.shape[1] == width

@@ -30,7 +30,7 @@ def decode_all(table: Annotations, progress: Progress) -> tuple[dict[str, bytes]
         return hashed.digest()
 
     rows, outcomes = range(len(table)), []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(os.process_cpu_count()) as pool:
         for batch in pool.map(lambda start: list(map(digest, rows[start : start + BATCH])), rows[::BATCH]):
             outcomes += batch
             progress("Decoding images", len(outcomes), len(table))

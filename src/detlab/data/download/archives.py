@@ -120,7 +120,6 @@ def _members_of(file: Path) -> Iterator[list[_Member]]:
             ]
         return
     with tarfile.open(file, "r:") as tarred:
-        tarred.extraction_filter = getattr(tarfile, "data_filter", None)  # new in Python 3.11.4
         yield [
             _Member(each.name, each.size, each.isfile(), partial(tarred.extract, each, set_attrs=False))
             for each in tarred

@@ -94,7 +94,7 @@ class Assembly:
             except DetlabError as error:
                 return Problem(UNREADABLE_LABELS, file, str(error), fatal=True)
 
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(os.process_cpu_count()) as pool:
             results = list((pool.map if threads else map)(attempt, files))
         self.problems.update((result, None) for result in results if isinstance(result, Problem))
         return [result for result in results if isinstance(result, LabelledImage)]

@@ -19,8 +19,8 @@ _MOST_BOXABLE = 1000
 
 class _Node(msgspec.Struct):
     LabelName: str
-    Subcategory: list["_Node"] = []
-    Part: list["_Node"] = []
+    Subcategory: list[_Node] = []
+    Part: list[_Node] = []
 
 
 @dataclass(frozen=True)

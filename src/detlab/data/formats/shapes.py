@@ -24,7 +24,7 @@ SMALLEST, LARGEST = 12, 80
 MOST_OBJECTS = 8
 MOST_COVERED = 0.25  # of an object's box, by all the boxes in front of it
 
-Box = tuple[int, int, int, int]
+type Box = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def read_config(files: DatasetFiles) -> Config:
             dict(sorted((int(index), name.strip()) for index, name in numbered)),
             prod(map(int, content.get("kpt_shape", [0]))),
         )
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         raise DetlabError(
             f"{path} has an unusable entry; `names` should list the classes, and each split give paths."
         ) from None

@@ -20,7 +20,7 @@ from detlab.data.pipeline.samples import Mask, Sample, scaled_boxes, with_object
 from detlab.data.table import Annotations
 from detlab.settings import Settings, Share
 
-Zoom = Annotated[float, Field(ge=0.05, le=8)]
+type Zoom = Annotated[float, Field(ge=0.05, le=8)]
 
 GREY = 114  # ImageNet's mean brightness, for the border around an image that was zoomed out
 ZOOM_OUT_CHANCE = 0.5

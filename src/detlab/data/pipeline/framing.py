@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 
 CROP_OVERLAPS = (None, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0)  # the whole window, five least IoUs, and any patch
 CROP_TRIALS = 50
@@ -47,7 +47,7 @@ def seen_through(window: Floats, rectangles: Floats, canvas: Floats) -> Floats:
 def around(point: Floats, rows: list[int], sizes: Floats) -> list[Tile]:
     """Bochkovskiy et al., "YOLOv4", 2020: a mosaic, whose four images each touch the point with a corner."""
     sides = np.array([(1, 1), (0, 1), (1, 0), (0, 0)])
-    return list(map(Tile, rows, rectangle(point - sides * sizes, sizes)))
+    return list(map(Tile, rows, rectangle(point - sides * sizes, sizes), strict=True))
 
 
 def resized(window: Floats, size: Floats, position: Floats) -> Floats:

@@ -10,7 +10,7 @@ from detlab.data.pipeline.framing import Floats, centred_in, size_of
 from detlab.data.pipeline.samples import Mask, Sample, learnable, resample, scaled_boxes
 from detlab.data.table import Annotations
 
-Ints = NDArray[np.int64]
+type Ints = NDArray[np.int64]
 
 MIN_VISIBLE = 0.4  # an object with less of its box left by a crop is neither learned nor taken for background
 

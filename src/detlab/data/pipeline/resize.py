@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-ResizeMode = Literal["longest", "shortest", "stretch"]
+type ResizeMode = Literal["longest", "shortest", "stretch"]
 
-Convention = Literal["detlab", "torchvision", "transformers", "effdet"]
+type Convention = Literal["detlab", "torchvision", "transformers", "effdet"]
 """Whose resizing to repeat, for their published weights. The others decode every pixel and round sizes down;
 torchvision does not antialias, and effdet pads to a square."""
 

@@ -23,7 +23,7 @@ from detlab.ops.deformable import DeformableConv2d, Deformation
 from detlab.ops.switchable import SwitchableAtrousConv2d
 from detlab.structures import Level
 
-FetchWeights = Callable[[str], Path] | None
+type FetchWeights = Callable[[str], Path] | None
 """From a timm name or a URL to a local file. None when a checkpoint will bring the weights."""
 
 

@@ -76,7 +76,7 @@ def _takes_odd_sizes(network: nn.Module) -> bool:
         with torch.no_grad():
             for size in ODD_SIZES:
                 network.eval()(torch.zeros(1, 3, *size))
-    except (AssertionError, RuntimeError, ValueError):
+    except AssertionError, RuntimeError, ValueError:
         return False
     return True
 

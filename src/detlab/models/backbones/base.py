@@ -49,7 +49,7 @@ class Backbone(nn.Module, ABC):
         """The weights and biases of the ImageNet classifier's hidden layers, if it has any and was loaded."""
         return []
 
-    def last_stage(self) -> "LastStage":
+    def last_stage(self) -> LastStage:
         layers = self.layers_of_last_stage() if len(self.levels) > 1 else None
         if layers is None:
             raise MeaninglessCombination(

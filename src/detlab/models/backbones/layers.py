@@ -11,8 +11,8 @@ from detlab.models.backbones.wiring import Wiring
 from detlab.models.layers import BatchNorm
 from detlab.ops.convolution import Conv2d, FrozenNorm
 
-NormKind = Literal["batch", "frozen", "sync", "group"]
-MakeConv = Callable[[nn.Conv2d, nn.Module | None], nn.Module]
+type NormKind = Literal["batch", "frozen", "sync", "group"]
+type MakeConv = Callable[[nn.Conv2d, nn.Module | None], nn.Module]
 
 
 def freeze_stages(network: nn.Module, wiring: Wiring, count: int) -> None:

@@ -106,7 +106,7 @@ class Localiser(Detector):
         outputs = self(batch)
         scores, labels = self.class_loss.scores(outputs.logits).max(2)
         boxes = clip(CODER.decode(outputs.offsets, outputs.grid), batch.sizes[0])
-        found = map(Detections, boxes, scores, labels)
+        found = map(Detections, boxes, scores, labels, strict=True)
         return [each.at(each.scores > self.score_threshold) for each in found]
 
 

@@ -26,8 +26,8 @@ SMALLER_THAN_SEEN = 1.15  # how far below its smallest training objects a window
 LARGER_THAN_IMAGE = 1.3  # and how far an object may outgrow the image
 CANDIDATES_PER_DETECTION = 30
 
-Side = Annotated[int, Field(ge=8, le=256)]
-ScaleStep = Annotated[float, Field(ge=1.02, le=2)]
+type Side = Annotated[int, Field(ge=8, le=256)]
+type ScaleStep = Annotated[float, Field(ge=1.02, le=2)]
 
 
 class Window(NamedTuple):
@@ -59,10 +59,10 @@ class Hits(NamedTuple):
     places: Tensor  # [n, 3] the level, and the top and left in its pixels
     margins: Tensor  # [n]
 
-    def at(self, index: Tensor) -> "Hits":
+    def at(self, index: Tensor) -> Hits:
         return Hits(self.places[index], self.margins[index])
 
-    def best(self, count: int) -> "Hits":
+    def best(self, count: int) -> Hits:
         return self.at(self.margins.topk(min(count, len(self.margins))).indices)
 
 
@@ -178,7 +178,8 @@ class SlidingDetector(Detector):
 
     def pyramid(self, pixels: Tensor, most: float = math.inf) -> list[PyramidLevel]:
         """Beyond the image, its edge is repeated. An image smaller than every window still has one level."""
-        windows, (height, width), levels = self.windows, pixels.shape[2:], []
+        windows, (height, width) = self.windows, pixels.shape[2:]
+        levels: list[PyramidLevel] = []
         pad = self.context + round(self.overhang * self.window) if self.overhang else 0
         scale = max(w.most_scale for w in windows)
         least = min(max(w.width / width, w.height / height) for w in windows) / (

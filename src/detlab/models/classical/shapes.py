@@ -7,7 +7,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-ShapeCount = PositiveInt | Literal["auto"]
+type ShapeCount = PositiveInt | Literal["auto"]
 
 MIN_EXAMPLES = 5  # for a window
 AUTO_EXAMPLES, MOST_AUTO = 20, 3

@@ -45,7 +45,7 @@ class Windows(NamedTuple):
         return torch.cat([self.corners, self.corners + self.sides], -1)
 
     @classmethod
-    def around(cls, centres: Tensor, sides: Tensor, extent: Tensor) -> "Windows":
+    def around(cls, centres: Tensor, sides: Tensor, extent: Tensor) -> Windows:
         """As near the centres as they can be without leaving an image of this width and height."""
         return cls((centres - sides / 2).minimum(extent - sides).clamp(min=0), sides)
 

@@ -43,10 +43,10 @@ def corner_targets(targets: Targets, grid: Grid, stride: int, classes: int, min_
     points = torch.stack(targets.boxes.split(2, dim=-1))
     cells = cells_at(points, stride, grid.layouts[0][:2])
     centres = grid.centres[cells]
-    twice = Targets(
-        corners(centres, points[1] - points[0]).flatten(0, 1),
-        *(values.repeat(2, 1) for values in (targets.labels, targets.valid, targets.ignore)),
+    labels, valid, ignore = (
+        values.repeat(2, 1) for values in (targets.labels, targets.valid, targets.ignore)
     )
+    twice = Targets(corners(centres, points[1] - points[0]).flatten(0, 1), labels, valid, ignore)
     peaks = peaks_and_heat(grid, twice, classes, lambda width, height: corner_radius(width, height, min_iou))
     labels = torch.where(peaks.positive, at_slots(twice.labels, peaks.objects), BACKGROUND)
     # An ignored object's corners lie on its edge, so its region grows by a cell.

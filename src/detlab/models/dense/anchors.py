@@ -7,10 +7,10 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-Fitting = Literal["fixed", "auto", "kmeans"]
+type Fitting = Literal["fixed", "auto", "kmeans"]
 """Keep the shapes as set; spread the finest level's down to the small objects; or replace all by clusters."""
 
-Ratios = Annotated[Sequence[PositiveFloat], Field(min_length=1)]
+type Ratios = Annotated[Sequence[PositiveFloat], Field(min_length=1)]
 
 MOST_CLUSTERED = 20_000  # objects; more would move no anchor by a pixel
 

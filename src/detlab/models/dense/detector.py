@@ -32,7 +32,7 @@ class DenseOutputs(NamedTuple):
     quality: Tensor | None  # [B, P] float32 logits of objectness or centre-ness
     grid: Grid
 
-    def of_image(self, index: int) -> "DenseOutputs":
+    def of_image(self, index: int) -> DenseOutputs:
         quality = None if self.quality is None else self.quality[index, None]
         return DenseOutputs(self.logits[index, None], self.offsets[index, None], quality, self.grid)
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from detlab.errors import DetlabError
 
-LevelNumber = Annotated[int, Field(ge=2, le=9)]
+type LevelNumber = Annotated[int, Field(ge=2, le=9)]
 
 
 def strides_of(min_level: int, max_level: int) -> list[int]:

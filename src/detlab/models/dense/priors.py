@@ -31,7 +31,7 @@ class Grid:
     layouts: tuple[Layout, ...]
 
     @classmethod
-    def of(cls, boxes: Tensor) -> "Grid":
+    def of(cls, boxes: Tensor) -> Grid:
         """Any boxes [..., 4] as priors, for a coder. They lie on no level."""
         centres, sizes = centres_and_sizes(boxes)
         return Grid(centres, sizes, sizes, boxes.new_zeros(0, dtype=torch.int64), ())

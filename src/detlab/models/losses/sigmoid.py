@@ -17,7 +17,7 @@ from detlab.models.losses.classification import ClassificationLoss, ClassTargets
 from detlab.ops.fast_path import fast_path_enabled
 from detlab.structures import BACKGROUND
 
-Prior = Annotated[float, Field(gt=0, lt=1)] | Literal["auto"]
+type Prior = Annotated[float, Field(gt=0, lt=1)] | Literal["auto"]
 """The score that every class starts at. `auto` is 0.01, or about an even share where all priors are objects."""
 
 HEAT_POWER = 4  # CornerNet's beta

@@ -17,7 +17,7 @@ from detlab.models.necks.base import linear_conv
 from detlab.models.necks.fpn import FPN, ExtraLevelsFrom
 from detlab.structures import Level
 
-Ratios = Annotated[Sequence[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)]
+type Ratios = Annotated[Sequence[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)]
 
 
 class AdaptiveSpatialFusion(nn.Sequential):

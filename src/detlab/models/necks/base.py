@@ -11,7 +11,7 @@ from detlab.models.backbones.base import Backbone
 from detlab.ops.convolution import Conv2d
 from detlab.structures import Level
 
-Fusion = Literal["level", "max", "soft"]
+type Fusion = Literal["level", "max", "soft"]
 """How a region reads a pyramid: from the level that suits its size, or from all by their maximum or a learned sum."""
 
 

@@ -19,10 +19,10 @@ from detlab.models.necks.pyramid import Pyramid, strides_up_to
 from detlab.ops.convolution import Conv2d
 from detlab.structures import Level
 
-FusionMethod = Literal["fast", "softmax", "sum"]
-ActivationPlace = Literal["after", "before"]
+type FusionMethod = Literal["fast", "softmax", "sum"]
+type ActivationPlace = Literal["after", "before"]
 """The paper puts the activation after a node's convolution and norm; its code and effdet put it before."""
-Padding = Literal["centred", "same"]
+type Padding = Literal["centred", "same"]
 """Of the pooling. TensorFlow's `same` pads a map of even size only after its end."""
 
 

@@ -14,7 +14,7 @@ from detlab.models.necks.base import linear_conv
 from detlab.models.necks.pyramid import Pyramid, merge_spare
 from detlab.structures import Level
 
-ExtraLevelsFrom = Literal["backbone", "neck"]
+type ExtraLevelsFrom = Literal["backbone", "neck"]
 """Levels beyond the backbone's grow from its top map, as in RetinaNet, or from the neck's, as in FCOS."""
 
 

@@ -10,7 +10,7 @@ from detlab.models.backbones.base import Backbone
 from detlab.models.necks.base import LevelAdapter, Neck, projection
 from detlab.structures import Level
 
-MapStride = Literal[8, 16, 32]
+type MapStride = Literal[8, 16, 32]
 
 
 class OneMapNeck(Neck):

@@ -14,7 +14,7 @@ from detlab.models.necks.base import Neck, strides_between
 from detlab.ops.convolution import Conv2d
 from detlab.structures import Level
 
-Tail = Literal["strided", "ssd300", "ssd512"]
+type Tail = Literal["strided", "ssd300", "ssd512"]
 
 
 class L2Norm(nn.Module):

@@ -17,7 +17,7 @@ from detlab.structures import BACKGROUND, Batch
 
 IGNORED_SHARE = 0.5  # an unmatched box with more than this inside a crowd is not taken for background
 
-ClassCost = Callable[[Tensor], Tensor]
+type ClassCost = Callable[[Tensor], Tensor]
 """From the probability that a query gives an object's class, to the cost of pairing the two."""
 
 

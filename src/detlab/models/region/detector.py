@@ -35,8 +35,8 @@ PROPOSALS_PER_DETECTION = 3  # Faster R-CNN's 300 for 100
 HIDDEN, POSITIVE_SHARE = (1024, 1024), 0.25
 MIN_SIDE = 0.01  # of a detection, in pixels
 
-HeadKind = Literal["connected", "last_stage", "voting"]
-Cascade = Literal["cascade", "iterative", "integral"]
+type HeadKind = Literal["connected", "last_stage", "voting"]
+type Cascade = Literal["cascade", "iterative", "integral"]
 """For several IoUs: a stage each; the first stage applied once for each; or one stage with a classifier for each."""
 
 
@@ -121,7 +121,7 @@ class RegionDetector(ProposingDetector):
         return head
 
     def classes_of_rows(self) -> dict[str, Tensor]:
-        rows = {}
+        rows: dict[str, Tensor] = {}
         for place, stage in self.named_modules():
             if isinstance(stage, Stage):
                 labels = stage.losses.labels_of_columns(len(stage.ious))

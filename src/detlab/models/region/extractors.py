@@ -20,7 +20,7 @@ from detlab.structures import Batch
 
 CANONICAL_SIDE, CANONICAL_STRIDE = 224, 16  # a box of ImageNet's size is read where Fast R-CNN reads all
 
-Pool = Callable[[Tensor, Tensor], list[Tensor]]
+type Pool = Callable[[Tensor, Tensor], list[Tensor]]
 """Boxes [N, 4] and their images [N] -> [N, channels, *bins] for each of the extractor's `branches`."""
 
 

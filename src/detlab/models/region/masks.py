@@ -22,7 +22,7 @@ from detlab.ops.convolution import Conv2d
 from detlab.ops.roi import SAMPLES, bilinear_taps, sample_points, spans
 from detlab.structures import Batch, Detections, PackedMasks, Regions
 
-Convention = Literal["paper", "torchvision"]
+type Convention = Literal["paper", "torchvision"]
 
 
 class MaskHead(nn.Module):

@@ -158,7 +158,7 @@ def _config(run: RunFolder) -> dict[str, Any]:
     try:
         # libyaml's loader, as Python's would take most of a large comparison's time.
         config = yaml.load(run.config.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    except (FileNotFoundError, yaml.YAMLError):
+    except FileNotFoundError, yaml.YAMLError:
         return {}
     return config if isinstance(config, dict) else {}
 

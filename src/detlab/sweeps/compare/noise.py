@@ -84,7 +84,7 @@ def _resampled(best: Row, others: Sequence[Row], score: str) -> dict[Row, bootst
 
     # The first alone, so that the others find the best row's draws in the bootstrap's cache.
     first, rest = {row: gap(row) for row in list(rivals)[:1]}, list(rivals)[1:]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, THREADS)) as pool:
+    with ThreadPoolExecutor(min(os.process_cpu_count() or 1, THREADS)) as pool:
         return first | dict(zip(rest, pool.map(gap, rest), strict=True))
 
 

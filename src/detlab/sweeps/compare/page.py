@@ -113,7 +113,7 @@ def _curves(runs: dict[str, Run], score: str) -> list[Chart]:
 def _history(run: Run) -> list[dict[str, float]]:
     try:
         return run.folder.read_history()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         log.warning("%s has no curves, as its %s can't be read.", run.name, run.folder.history.name)
         return []
 

@@ -31,7 +31,7 @@ FIRST = (
 TIMED = ("fps", "latency_ms")
 VAGUE = ("none", "auto", "default", "standard")  # options that mean nothing without their group's name
 
-Settings = dict[str, Hashable]
+type Settings = dict[str, Hashable]
 """By the key that one would type: `neck` for a group's option, and `schedule.lr` for a value."""
 
 

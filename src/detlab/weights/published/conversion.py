@@ -15,7 +15,7 @@ from detlab.errors import DetlabError
 from detlab.models.parts import build_detector
 from detlab.weights.checkpoint import Checkpoint
 
-Tensors = dict[str, Tensor]
+type Tensors = dict[str, Tensor]
 Renames = Sequence[tuple[str, str | Callable[[re.Match[str]], str]]]
 """Patterns and their replacements, applied in turn."""
 

@@ -17,7 +17,7 @@ from detlab.models.dense.yolo.base import Network
 from detlab.models.parts import Parts
 from detlab.structures import Level
 
-AnchorSizes = Annotated[Sequence[tuple[PositiveFloat, PositiveFloat]], Field(min_length=1)]
+type AnchorSizes = Annotated[Sequence[tuple[PositiveFloat, PositiveFloat]], Field(min_length=1)]
 """Widths and heights in pixels, the finest level's first. With `anchors=kmeans` only their number counts."""
 
 OBJECTS_PER_PIXEL = 8 / 640**2  # about COCO's; it sets the objectness that each level starts with

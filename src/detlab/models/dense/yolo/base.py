@@ -18,7 +18,7 @@ from detlab.models.parts import Parts
 from detlab.ops.boxes import area, iou
 from detlab.structures import BACKGROUND, Batch, Targets
 
-Network = tuple[Backbone, Neck, nn.Module, Priors, Coder, ClassificationLoss]
+type Network = tuple[Backbone, Neck, nn.Module, Priors, Coder, ClassificationLoss]
 """In the order that `DenseDetector` takes them."""
 
 

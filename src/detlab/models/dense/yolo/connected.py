@@ -11,7 +11,7 @@ from detlab.models.backbones.darknet import LEAKY
 from detlab.models.dense.heads import HeadOutputs
 from detlab.models.layers import conv_norm_act
 
-Halving = Literal["convolution", "pooling"]
+type Halving = Literal["convolution", "pooling"]
 """YOLOv1's second added convolution has stride 2; Fast YOLO pools before its first."""
 
 

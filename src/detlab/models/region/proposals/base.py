@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from detlab.ops.roi import Maps
 from detlab.structures import Batch, Regions
 
-Count = PositiveInt | Literal["auto"]
+type Count = PositiveInt | Literal["auto"]
 """Proposals for an image. `auto` leaves it to the model, which goes by `max_dets`."""
 
 

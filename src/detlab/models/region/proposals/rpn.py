@@ -40,7 +40,7 @@ MAX_WIDTH = 512
 POSITIVE_SHARE = 0.5
 FAR_AWAY = -1e5
 
-Sides = Annotated[Sequence[PositiveFloat], Field(min_length=1)] | Literal["auto"]
+type Sides = Annotated[Sequence[PositiveFloat], Field(min_length=1)] | Literal["auto"]
 
 
 class RPN(Proposals):
