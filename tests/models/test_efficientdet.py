@@ -1,16 +1,14 @@
 """EfficientDet against the paper's table and the effdet package."""
 
-import effdet
 import pytest
 import torch
-from effdet.anchors import AnchorLabeler, Anchors
-from effdet.loss import DetectionLoss
 from torch import nn
 
 from detlab.errors import DetlabError
 from detlab.models.parts import build_detector
 from detlab.weights.published.conversion import renamed
 from detlab.weights.published.effdet import RENAMES
+from tests.effdet_reference import AnchorLabeler, Anchors, DetectionLoss, effdet
 from tests.helpers import assert_close, composed, make_batch
 
 CLASSES, SIZE = 5, (256, 384)

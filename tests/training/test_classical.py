@@ -39,14 +39,14 @@ def rigid(rng, names=("ring", "cross")):
 
 
 def jointed(rng):
-    """Four different parts, each up to 8 px from its place. Beside it stands a decoy, with one part wrong."""
+    """Four different parts, each up to 11 px from its place. Beside it stands a decoy, with one part wrong."""
     image, draw = canvas(rng, 96, 176)
     places, names, objects = [(-16, -16), (16, -16), (-16, 16), (16, 16)], list(GLYPHS), []
     for left, order in zip(
         rng.permutation([0, 88]), (names, rng.choice(names[:2], 1).tolist() * 2 + names[2:]), strict=True
     ):
         x, y = left + rng.integers(38, 50), rng.integers(40, 56)
-        for (dx, dy), name in zip(places + rng.integers(-8, 9, (4, 2)), order, strict=True):
+        for (dx, dy), name in zip(places + rng.integers(-11, 12, (4, 2)), order, strict=True):
             GLYPHS[name](draw, x + dx, y + dy, 7)
         objects += [("figure", x - 28, y - 28, 56, 56)] * (order is names)
     return image, objects

@@ -133,7 +133,7 @@ def _confusion(
     confused = claim(fitting, np.zeros_like(missed))
     objects, unseen = matches.objects.copy(), missed.copy()
     objects[confused.detections], unseen[confused.objects] = confused.objects, False
-    true_labels = np.append(matches.true_labels, NOBODY)
+    true_labels = np.pad(matches.true_labels, (0, 1), constant_values=NOBODY)
     detected = np.column_stack([true_labels[objects], matches.detections.labels])[confident]
     undetected = np.column_stack([matches.true_labels, np.full(len(unseen), NOBODY)])[unseen]
     return np.column_stack(np.unique(np.vstack([detected, undetected]), axis=0, return_counts=True))

@@ -10,7 +10,7 @@ _enabled = True
 
 def fast_path_enabled() -> bool:
     # Compilers and exporters get the plain operations, which they know how to tune themselves.
-    return _enabled and not torch.compiler.is_compiling() and not torch.jit.is_tracing()
+    return _enabled and not torch.compiler.is_compiling()
 
 
 @contextmanager

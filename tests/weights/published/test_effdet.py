@@ -1,9 +1,7 @@
 """Randomised models of effdet's, saved as it publishes them, find the same in image files through weights=."""
 
-import effdet
 import pytest
 import torch
-from effdet.data.transforms import transforms_coco_eval
 from PIL import Image
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
@@ -11,6 +9,7 @@ from detlab.errors import DetlabError
 from detlab.weights.opening import open_weights
 from detlab.weights.published.catalogue import CATALOGUE
 from detlab.weights.published.effdet import SIZES
+from tests.effdet_reference import effdet, transforms_coco_eval
 from tests.weights.published.comparing import (
     assert_found,
     found_by_eval,

@@ -142,7 +142,7 @@ def _objects(instances: NDArray[np.integer], classes: dict[int, str]) -> list[Ob
     rows, columns = np.divmod(changes, width)
     tops = np.flatnonzero(instances[0, 1:] != instances[-1, :-1]) + 1
     starts = np.sort(np.concatenate([[0], columns * height + rows + 1, tops * height]))
-    ends = np.append(starts[1:], height * width)
+    ends = np.pad(starts[1:], (0, 1), constant_values=height * width)
     values = instances[starts % height, starts // height]
     objects = []
     for value in np.unique(values).tolist():
