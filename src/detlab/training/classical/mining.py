@@ -116,5 +116,9 @@ class Pile:
             self._parts.append(samples[: self.limit - self.count])
             self.count += len(self._parts[-1])
 
+    def emptied(self) -> list[Tensor]:
+        parts, self._parts, self.count = self._parts, [], 0
+        return parts
+
     def joined(self) -> Tensor:
         return torch.cat(self._parts)

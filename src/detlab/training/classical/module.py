@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 IMAGES_PER_ROUND = 1000
 CROPPED_SHARE = 0.8  # an object that fills so much of its image was cut out of another
-MINING_SHARE = 0.6  # of a round's time; the rest is for its solver
+MINING_SHARE = 0.75  # of a round's time; the rest is for its last solution
 SHARING_ROUNDS = 7  # the most that the time left is divided among
 
 

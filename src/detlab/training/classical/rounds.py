@@ -22,6 +22,7 @@ from detlab.training.solvers import HARD, MinedSVM, scikit_learn
 from detlab.weights.checkpoint import Checkpoint
 
 POSITIVES, NEGATIVES = 2000, 3000  # the most for a window in a round
+NEGATIVES_PER_SOLUTION, KEPT_NEGATIVES = 600, 1500  # of an SVM
 FEWEST_NEGATIVES = 30  # with fewer false windows than this in all its images, a cascade is complete
 FULL_WINDOWS = 8  # more SVMs than this share the samples that so many would have, which bounds the memory
 ROOT_ROUNDS = 3  # before DPM gets its parts
@@ -96,25 +97,28 @@ _all_features = cache(haar_features)
 
 
 class LinearModule(RoundModule):
-    """A round mines the negatives inside the margin, and solves each window's SVM on those and the ones it kept."""
+    """A round mines the negatives inside the margin, and solves each window's SVM on those and the ones it kept.
+
+    It solves several times, since each solution has false windows of its own: parts move to wherever they score.
+    """
 
     detector: LinearDetector
 
     def adapt_to_data(self) -> None:
         scikit_learn("classical")
         super().adapt_to_data()
-        self.kept: dict[int, Tensor] = {}
+        self.positives: dict[int, Tensor] = {}
+        self.negatives: dict[int, Tensor] = {}
 
     def most(self, samples: int) -> int:
         return math.ceil(samples * min(1, FULL_WINDOWS / len(self.detector.table)))
 
     def mine(self, example: Example, index: int, hits: Hits, pile: Pile) -> None:
-        """Until a window has negatives to keep, it takes its hardest whatever their margins."""
-        hard = hits.at(hits.margins > HARD) if index in self.kept else hits
-        if pile.count < self.most(2 * NEGATIVES):
-            pile.add(
-                example.negatives(index, hard, math.ceil(self.most(NEGATIVES) / self.images), hardest=True)
-            )
+        """Half are the hardest, and half any inside the margin. Before a first solution, all lie inside it."""
+        hard = hits.at(hits.margins > HARD) if index in self.negatives else hits
+        count = math.ceil(self.most(NEGATIVES) / self.images / 2)
+        for hardest in (True, False):  # the hardest crowd around one or two places
+            pile.add(example.negatives(index, hard, count, hardest))
 
     def gather(self, example: Example, piles: list[tuple[Pile, Pile]]) -> None:
         for index, (positives, negatives) in enumerate(piles):
@@ -125,36 +129,41 @@ class LinearModule(RoundModule):
             self.mine(example, index, example.hits(index, -math.inf), negatives)
 
     def fit_round(self) -> dict[str, float]:
-        piles, losses = (
-            [(Pile(self.most(POSITIVES)), Pile(self.most(3 * NEGATIVES))) for _ in self.detector.windows],
-            [],
-        )
+        piles = [(Pile(self.most(POSITIVES)), Pile(self.most(2 * NEGATIVES))) for _ in self.detector.windows]
         for example in self.examples():
             self.gather(example, piles)
-        for index, (window, (positives, negatives)) in enumerate(
-            zip(self.detector.windows, piles, strict=True)
-        ):
-            negatives.add(self.kept[index].float() if index in self.kept else None)
-            if not positives.count or not negatives.count:  # none of this round's objects chose this shape
-                continue
-            svm = MinedSVM(positives.joined(), 1.0, self.detector.cost)
-            svm.add(negatives.joined())
-            self.detector.set_weights(index, window, svm.weights)
-            margins = svm.margins(svm.negatives[0])
-            self.kept[index] = svm.negatives[0][
-                margins.argsort(descending=True)[: self.most(NEGATIVES)]
-            ].half()
-            hinge = (1 - svm.margins(svm.positives)).relu().sum() + (1 + margins).relu().sum()
-            losses.append(float(hinge) / positives.count)
+            for index, (positives, negatives) in enumerate(piles):
+                if negatives.count >= self.most(NEGATIVES_PER_SOLUTION) and positives.count:
+                    # Until this round has as many, the last one's positives make up the number.
+                    earlier = self.positives.get(index, positives.joined()[:0])[positives.count :]
+                    self.solve(index, torch.cat([positives.joined(), earlier]), negatives)
+        losses = []
+        for index, (positives, negatives) in enumerate(piles):
+            if positives.count and (
+                negatives.count or index in self.negatives
+            ):  # or no object chose this shape
+                self.positives[index] = positives.joined().half()
+                losses.append(self.solve(index, positives.joined(), negatives))
         return {"hinge": fmean(losses or [0])}
 
+    def solve(self, index: int, positives: Tensor, fresh: Pile) -> float:
+        """Empty the pile into the window's SVM, and return the hinge loss for each positive."""
+        kept = [self.negatives[index].float()] if index in self.negatives else []
+        svm = MinedSVM(positives, 1.0, self.detector.cost)
+        svm.add(torch.cat([*fresh.emptied(), *kept]))
+        self.detector.set_weights(index, self.detector.windows[index], svm.weights)
+        margins = svm.margins(svm.negatives[0])
+        hardest = margins.argsort(descending=True)[: self.most(KEPT_NEGATIVES)]
+        self.negatives[index] = svm.negatives[0][hardest].half()
+        return float((1 - svm.margins(positives)).relu().sum() + (1 + margins).relu().sum()) / len(positives)
+
     def training_state(self) -> dict[str, Any]:
-        return super().training_state() | {"negatives": self.kept}
+        return super().training_state() | {"positives": self.positives, "negatives": self.negatives}
 
     def restore(self, checkpoint: Checkpoint) -> None:
         super().restore(checkpoint)
         assert checkpoint.training is not None
-        self.kept = checkpoint.training["negatives"]
+        self.positives, self.negatives = checkpoint.training["positives"], checkpoint.training["negatives"]
 
 
 class LatentModule(LinearModule):
@@ -165,7 +174,7 @@ class LatentModule(LinearModule):
     def fit_round(self) -> dict[str, float]:
         if self.progress.step == ROOT_ROUNDS:
             self.detector.add_parts()
-            self.kept = {}
+            self.positives, self.negatives = {}, {}
         return super().fit_round()
 
     def gather(self, example: Example, piles: list[tuple[Pile, Pile]]) -> None:
