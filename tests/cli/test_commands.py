@@ -10,6 +10,7 @@ import yaml
 
 from detlab.cli.overrides import CONF
 from detlab.runs import RunFolder
+from detlab.weights.published.catalogue import CATALOGUE
 from tests import commands
 from tests.data import writers
 from tests.in_process import command, train, train_arguments
@@ -144,7 +145,8 @@ def test_each_option_trains(tmp_path, override):
 
 def test_list_describes_every_option():
     lines = dict(line.split(maxsplit=1) for line in command("list").splitlines() if line)
-    assert lines.keys() == {f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml")}
+    options = {f"{path.parent.name}={path.stem}" for path in CONF.glob("*/*.yaml")}
+    assert lines.keys() == options | {f"weights={name}" for name in CATALOGUE}
 
 
 def test_a_wheel_installed_outside_the_checkout_trains(tmp_path):

@@ -86,7 +86,7 @@ def test_proposals_get_their_recall_and_no_figures_that_need_classes(report):
 
 def test_of_600_classes_the_matrix_shows_the_confused_ones(report):
     truth = table([(label, label, *BOX) for label in range(600)], names=[f"c{label}" for label in range(600)])
-    labels = np.append(truth.labels[:-1], 500).astype(np.int32)
+    labels = np.array([*truth.labels[:-1], 500], np.int32)
     page = report(truth, replace(oracle(truth), labels=labels, scores=np.ones(600)))
     assert "c500 c599 570 others as one missed" in page.text
     assert len(page.source) < 1_000_000

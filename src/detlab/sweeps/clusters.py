@@ -25,6 +25,7 @@ from detlab.errors import DetlabError
 from detlab.runs import RunFolder
 from detlab.sweeps.folders import Job
 from detlab.sweeps.outcomes import Failure, holding, in_use, results_of, write_failure, write_status
+from detlab.sweeps.pickling import mend_cloudpickle
 from detlab.sweeps.placement import is_first
 from detlab.sweeps.scheduling import SETTLED
 from detlab.sweeps.supervisor import Ranks, wait_for
@@ -42,6 +43,7 @@ class _Task:
     stop_file: Path  # the plugins offer no way to cancel a job, so the sweep asks through the filesystem
 
     def __call__(self, _composed: DictConfig) -> None:
+        mend_cloudpickle()  # for the result
         if self.stop_file.exists() or results_of(self.run).get("status") in SETTLED:
             return
         # submitit's handler would requeue and exit at once. It gets its turn when the job has saved.
@@ -126,6 +128,7 @@ class PluginLauncher:
         self, context: HydraContext, compose: Callable[[list[str]], DictConfig], settings: DictConfig
     ) -> None:
         """`compose` gives a job's whole config, Hydra's part included, and `settings` is `hydra.launcher`."""
+        mend_cloudpickle()
         self.context, self.compose = context, compose
         self._sitting = secrets.token_hex(4)
         self._kind = str(settings["_target_"]).rpartition(".")[2]

@@ -93,7 +93,7 @@ def test_bifpn_wiring():
     o4 = 20 + 300 + 310
     o5 = 40 + 280 + o4
     o6 = 80 + 240 + o5
-    assert values(layer(flat(10, 20, 40, 80, 160))) == pytest.approx([310, o4, o5, o6, 160 + o6])
+    assert values(layer(flat(10, 20, 40, 80, 160), "centred")) == pytest.approx([310, o4, o5, o6, 160 + o6])
 
 
 @pytest.mark.parametrize(("place", "expected"), [("after", -2 * sigmoid(-2)), ("before", -2 * sigmoid(2))])
