@@ -118,9 +118,8 @@ def every_family_runs(device: str, _: argparse.Namespace) -> str:
     def run(model: str) -> str | None:
         with tempfile.TemporaryDirectory() as folder:
             words = "backbone=resnet18", "backbone.pretrained=false", "logger=none", "data.val_images=16"
-            commands = [
-                ("train", f"model={model}", *words, "trainer.max_steps=30", f"trainer.accelerator={device}")
-            ]
+            steps = f"trainer.max_steps={30 if device == 'cuda' else 1}"
+            commands = [("train", f"model={model}", *words, steps, f"trainer.accelerator={device}")]
             commands += [
                 (
                     "eval",

@@ -19,6 +19,6 @@ model:
   max_level: 4
   width: backbone
   head: last_stage
-  samples: 128  # the regions of an image that a step learns from
+  samples: 64  # the regions of an image that a step learns from
   positive_share: 0.25
   score_threshold: 0.01
