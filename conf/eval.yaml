@@ -1,5 +1,6 @@
 defaults:
   - base
+  - search
   - _self_
   - data: null
 

@@ -2,10 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import msgspec
 
 
 @contextmanager
@@ -31,3 +34,18 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+@contextmanager
+def json_list(file: BinaryIO, before: bytes = b"") -> Iterator[Callable[[Any], None]]:
+    """Yield what appends an item. The list is closed however the block ends, so an interruption keeps them all."""
+    separators = chain([b""], repeat(b",\n"))
+
+    def append(item: Any) -> None:
+        file.write(next(separators) + msgspec.json.encode(item))
+
+    file.write(before + b"[")
+    try:
+        yield append
+    finally:
+        file.write(b"]")

@@ -64,6 +64,16 @@ class RunFolder:
         return self.path / "samples"
 
     @property
+    def pictures(self) -> Path:
+        """The drawn images and videos of `detlab predict`."""
+        return self.path / "pictures"
+
+    @property
+    def dataset(self) -> Path:
+        """Its detections as labels, with copies of the images."""
+        return self.path / "dataset"
+
+    @property
     def learned(self) -> Path:
         """A sliding-window detector's templates, features or weights."""
         return self.path / "learned.png"

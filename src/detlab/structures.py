@@ -129,7 +129,5 @@ class Detections(TensorRecord):
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """Of detections without masks."""
-        return cls(
-            *(torch.cat([getattr(part, name) for part in parts]) for name in ("boxes", "scores", "labels"))
-        )
+        names = [field.name for field in fields(cls) if getattr(parts[0], field.name) is not None]
+        return cls(**{name: torch.cat([getattr(part, name) for part in parts]) for name in names})

@@ -136,7 +136,7 @@ def with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
             data[key] = str(under_root)
     if values.get("weights"):
         values = values | {"weights": resolved_weights(str(values["weights"]))}
-    return absolute(values, ["predictions"]) | {"data": absolute(data, PATHS)}
+    return absolute(values, ["predictions", "source"]) | {"data": absolute(data, PATHS)}
 
 
 def _folder_name(kind: str) -> str:

@@ -15,6 +15,7 @@ COMMANDS = {
     "train": "Train a detector, or a grid of them with -m.",
     "fetch": "Download the pretrained weights of a run or a sweep, for machines with no network.",
     "eval": "Score a run's weights, or a file of predictions.",
+    "predict": "Find objects in images and videos.",
     "check": "Count what is in a dataset, and list what is wrong with it.",
     "download": "Fetch VOC, COCO, BCCD or part of Open Images from the publisher.",
     "compare": "Compare runs: a table, and a report of mAP against FPS.",

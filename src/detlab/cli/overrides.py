@@ -16,6 +16,7 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1
 TEXT_KEYS = {
     *("data.root", "data.train", "data.val", "data.images", "data.annotations", "data.classes"),
     "data.labelled_images",
+    "source",
     *("weights", "predictions", "resume", "logger.name", "logger.group", "hydra.run.dir", "hydra.sweep.dir"),
 }
 

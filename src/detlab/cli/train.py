@@ -71,6 +71,8 @@ def _print_summary(results: dict[str, Any], run: RunFolder) -> None:
         f"\n\nIn {folder}: results.json, curves.png, {'learned.png, ' * run.learned.exists()}samples/ and "
         "checkpoints/. Next, to see where it goes wrong:"
         f"\n  {command_line('eval', f'weights={folder}')}"
+        "\nto use it:"
+        f"\n  {command_line('predict', f'weights={folder}', 'source=PATH')}"
         "\nor to train on your own images:"
         f"\n  {command_line('train', 'data.root=PATH', 'backbone=resnet18', 'time=10m')}"
     )

@@ -101,6 +101,12 @@ class DatasetFiles:
         return sorted(path for suffix in suffixes for path in self._listings[folder][suffix])
 
 
+def files_under(folder: Path, suffixes: Iterable[str]) -> list[str]:
+    listing: Listing = defaultdict(list)
+    _list(folder, listing, ())
+    return sorted(path for suffix in suffixes for path in listing[suffix])
+
+
 def _existing(key: str, path: Path | None, root: Path | None = None) -> Path | None:
     if path is None:
         return None

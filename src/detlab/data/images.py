@@ -174,7 +174,7 @@ def _labelled_orientation(image: Image.Image, orientation: int, declared: Size, 
 
 def _upright_rgb(image: Image.Image, orientation: int, pixel_range: PixelRange | None) -> NDArray[np.uint8]:
     if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_to_eight_bits(np.asarray(image, np.float32), pixel_range))
+        image = Image.fromarray(to_eight_bits(np.asarray(image, np.float32), pixel_range))
     elif image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode != "RGB":
@@ -184,7 +184,7 @@ def _upright_rgb(image: Image.Image, orientation: int, pixel_range: PixelRange |
     return np.array(image)
 
 
-def _to_eight_bits(values: NDArray[np.float32], pixel_range: PixelRange | None) -> NDArray[np.uint8]:
+def to_eight_bits(values: NDArray[np.float32], pixel_range: PixelRange | None) -> NDArray[np.uint8]:
     values = np.nan_to_num(values, posinf=0, neginf=0)
     black, white = pixel_range or _natural_range(float(values.min()), float(values.max()))
     return np.rint(np.clip((values - black) / (white - black), 0, 1) * 255).astype(np.uint8)

@@ -11,6 +11,9 @@ from detlab.evaluation.predictions import Predictions
 from detlab.inference.pasting import pasted
 from detlab.structures import Batch, Detections
 
+# Digits beyond these are float32's noise, and would double the size of predictions.json.
+BOX_DIGITS, SCORE_DIGITS = 3, 8
+
 COLUMNS = 7
 """Of a detection as one row of numbers: the image's row in its table, x1, y1, x2, y2, score, label."""
 
@@ -42,11 +45,10 @@ def as_predictions(detections: Tensor, masks: Sequence[bytes] | None = None) -> 
         detections[order].numpy(),
         None if masks is None else Packed.of(masks[i] for i in order.tolist()),
     )
-    # Digits beyond these are float32's noise, and would double the size of predictions.json.
     return Predictions(
         rows[:, 0].astype(np.int64),
-        rows[:, 1:5].round(3),
-        rows[:, 5].round(8),
+        rows[:, 1:5].round(BOX_DIGITS),
+        rows[:, 5].round(SCORE_DIGITS),
         rows[:, 6].astype(np.int32),
         packed,
     )

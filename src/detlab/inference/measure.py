@@ -4,17 +4,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from detlab.data.pipeline.resize import Resize
-from detlab.data.pipeline.samples import Sample, collate, resample
 from detlab.data.table import Annotations
+from detlab.inference.searcher import Searcher
 from detlab.inference.stopwatch import describe_device, time_calls
 from detlab.models.detector import Detector
 from detlab.ops.fast_path import fast_path
-from detlab.structures import Detections
 
 IMAGES = 16
 
@@ -23,15 +21,7 @@ def measure_cost(
     detector: Detector, table: Annotations, resize: Resize, device: torch.device, half: torch.dtype | None
 ) -> dict[str, Any]:
     """`params`, `gflops` (two to a multiply-add, on an image of the median input size), `fps`, and how it was timed."""
-
-    @torch.inference_mode()
-    def detect(pixels: NDArray[np.uint8]) -> Detections:
-        image = resample(pixels, *resize(np.array(pixels.shape[:2])).tolist())
-        batch = collate([Sample(image)], multiple=resize.multiple).to(device)
-        with torch.autocast(device.type, half, enabled=half is not None):
-            return detector.predict(batch)[0].to("cpu")
-
-    detector.to(device).eval().requires_grad_(False)
+    detect = Searcher(detector.to(device).eval().requires_grad_(False), resize, device, half)
     sizes = resize(table.sizes)
     rows = np.unique(np.linspace(0, len(table) - 1, IMAGES).astype(int))
     timing = time_calls(detect, [table.images.read(row, tuple(sizes[row])) for row in rows], device)

@@ -37,14 +37,19 @@ class EvalConfig(Settings):
     ignore_unknown: bool
     backend: Literal["hotcoco", "pycocotools"]
     report: bool
+    tile: Any  # these four are checked by `Search`
+    tile_overlap: Any
+    flip: Any
+    scales: Any
     data: dict[str, Any]  # only what the user gave; a checkpoint has the rest
     trainer: dict[str, Any]
 
 
 def evaluate_file(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     config = EvalConfig.parse(values)
-    if config.class_map:
-        raise DetlabError("class_map only affects weights=; leave it out.")
+    for key in ("class_map", "tile", "flip", "scales"):
+        if values[key] not in ({}, None, False, [1]):
+            raise DetlabError(f"{key} only affects weights=; leave it out.")
     if config.predictions is None:
         raise DetlabError("There is nothing to score; give weights=RUN or predictions=FILE.")
     if config.trainer:

@@ -74,6 +74,11 @@ def _work(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:
             from detlab.training.train import train
 
         return train(config, run)
+    if config["command"] == "predict":
+        with _loading_torch():
+            from detlab.inference.predict import predict
+
+        return predict(config, run)
     if config.get("weights"):
         with _loading_torch():
             from detlab.training.evaluate import evaluate_weights

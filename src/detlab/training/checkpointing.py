@@ -11,6 +11,7 @@ from detlab.errors import DetlabError
 from detlab.evaluation.bootstrap import save_matches
 from detlab.evaluation.predictions import write_predictions
 from detlab.evaluation.scores import score
+from detlab.evaluation.thresholds import find_thresholds
 from detlab.runs import RunFolder
 from detlab.training.config import TrainConfig
 from detlab.training.hardware import autocast_type
@@ -54,7 +55,10 @@ class Checkpointing(Callback):
         scores = score(
             truth, predictions, max_dets=config.max_dets, backend=config.backend, proposals=proposals
         )
-        checkpoint = self._checkpoint(scores.as_dict() | {"pr_curves": scores.pr_curves})
+        thresholds = {} if proposals else find_thresholds(truth, predictions, config.max_dets)
+        checkpoint = self._checkpoint(
+            scores.as_dict() | {"pr_curves": scores.pr_curves, "thresholds": thresholds}
+        )
         self.tracker.log(self.module, {f"val/{name}": value for name, value in scores.metrics.items()})
         value = scores.metrics[config.metric]
         # On a tie the later weights win, having learned more.

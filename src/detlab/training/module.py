@@ -12,7 +12,7 @@ from detlab.datamodules.base import DetectionDataModule
 from detlab.evaluation.predictions import Predictions
 from detlab.inference.coordinates import as_predictions, encoded_masks, in_original_pixels
 from detlab.models.detector import Detector
-from detlab.structures import BACKGROUND, Batch
+from detlab.structures import BACKGROUND, Batch, Detections
 from detlab.training import ema
 from detlab.training.gathering import GatheredDetections
 from detlab.training.optimizers import build_optimizer, guard_step, set_rates
@@ -43,12 +43,15 @@ class ValidationModule(LightningModule):
     def scored_detector(self) -> Detector:
         return self.detector
 
+    def detect(self, batch: Batch) -> list[Detections]:
+        return self.scored_detector.predict(batch)
+
     def on_validation_epoch_start(self) -> None:
         self._gathered = [GatheredDetections()]  # in a list, or Lightning would move it to the device
 
     def validation_step(self, batch: Batch | None, batch_index: int) -> None:
         if batch is not None and not stop_requested():
-            detections = self.scored_detector.predict(batch)
+            detections = self.detect(batch)
             if len(self.labels):
                 labels = self.labels.to(self.device)
                 renamed = (replace(found, labels=labels[found.labels]) for found in detections)

@@ -42,6 +42,7 @@ def final_results(
         "best_step": best.step,
         "best_epoch": best.epoch,
         **best.scores,
+        "thresholds": best.scores.get("thresholds", {}).get("best_f1", {}),
         **cost,
         "dataset": {
             "train": describe_split(data.train, data.settings.limit_train),

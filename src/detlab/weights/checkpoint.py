@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from detlab import __version__
+from detlab.data.pipeline.resize import Resize
 from detlab.data.table import Classes, Id
 from detlab.errors import DetlabError
 from detlab.files import atomic_write
@@ -44,6 +45,13 @@ class Checkpoint:
     @property
     def classes(self) -> Classes:
         return Classes(tuple(self.class_names), tuple(self.class_ids))
+
+    @property
+    def resize(self) -> Resize:
+        """As in validation, which takes the largest of a range of sizes."""
+        data, size = self.data, self.data["size"]
+        largest = size if isinstance(size, int) else max(size)
+        return Resize(largest, data["resize"], data.get("max_size"), data.get("convention", "detlab"))
 
     @property
     def published(self) -> bool:

@@ -39,6 +39,10 @@ class Resize:
             return self.size
         return 1 if self.mode == "stretch" else SIZE_MULTIPLE
 
+    @property
+    def antialiases(self) -> bool:
+        return self.convention != "torchvision"
+
     def __call__(self, sizes: NDArray[np.integer]) -> NDArray[np.int64]:
         """Original heights and widths [..., 2] -> those at the input."""
         if self.mode == "stretch":

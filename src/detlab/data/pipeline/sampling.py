@@ -76,13 +76,18 @@ def repeat_factors(table: Annotations, threshold: float) -> NDArray[np.float64]:
     return factors
 
 
+def images_at_once(height: int, width: int) -> int:
+    """In a batch that is only predicted on."""
+    return int(np.clip(VALIDATION_PIXELS // (height * width), 1, MAX_VALIDATION_BATCH))
+
+
 def validation_batches(input_sizes: NDArray[np.int64]) -> list[list[int]]:
     """Rows that share a batch have the same padded shape, so no image's padding depends on its batch mates."""
     shapes, shape_of_row = np.unique(padded(input_sizes), axis=0, return_inverse=True)
     batches = []
     for index, shape in enumerate(shapes):
         rows = np.flatnonzero(shape_of_row == index).tolist()
-        size = int(np.clip(VALIDATION_PIXELS // shape.prod(), 1, MAX_VALIDATION_BATCH))
+        size = images_at_once(*shape)
         batches += [rows[start : start + size] for start in range(0, len(rows), size)]
     return batches
 
