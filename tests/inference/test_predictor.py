@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
-from tests.evaluation.cases import oracle, table
 
 import detlab
 from detlab.evaluation.thresholds import find_thresholds, for_recall
 from detlab.weights.checkpoint import Checkpoint
+from tests.evaluation.cases import oracle, table
 from tests.in_process import command
 
 
