@@ -39,14 +39,16 @@ def rows_of(run):
     return json.loads(run.predictions.read_text())
 
 
-def write_video(path, images, degrees=0, options=None):
+def write_video(path, images, degrees=0, mirrored=False, options=None):
     """Losslessly, at times that grow further apart, and stored turned as a phone would."""
     with av.open(str(path), "w", options=options or {}) as container:
         stream = container.add_stream("libx264rgb", 10, {"crf": "0"})
-        stored = [np.ascontiguousarray(np.rot90(image, -degrees // 90)) for image in images]
+        stored = [
+            np.ascontiguousarray(np.rot90(image[:, :: 1 - 2 * mirrored], -degrees // 90)) for image in images
+        ]
         codec = stream.codec_context
         codec.height, codec.width, codec.pix_fmt = *stored[0].shape[:2], "rgb24"
-        stream.set_display_rotation(degrees)
+        stream.set_display_rotation(degrees, hflip=mirrored)
         for index, image in enumerate(stored):
             frame = av.VideoFrame.from_ndarray(image)
             frame.pts, frame.time_base = index**2, Fraction(1, 10)
@@ -99,10 +101,12 @@ def test_a_source_without_images_is_refused(predict, tmp_path, source, message):
     assert message in predict(tmp_path / source, status=1)[1]
 
 
-@pytest.mark.parametrize("degrees", [0, -90, 180])
-def test_a_video_is_searched_upright_and_drawn_with_its_own_times(predict, by_heart, tmp_path, degrees):
+@pytest.mark.parametrize(("degrees", "mirrored"), [(0, False), (-90, False), (180, False), (0, True)])
+def test_a_video_is_searched_upright_and_drawn_with_its_own_times(
+    predict, by_heart, tmp_path, degrees, mirrored
+):
     images = [np.asarray(Image.open(path).convert("RGB").resize((64, 48))) for path in by_heart[1]]
-    write_video(tmp_path / "clip.mp4", images, degrees)
+    write_video(tmp_path / "clip.mp4", images, degrees, mirrored)
     run, _ = predict(tmp_path / "clip.mp4", "threshold=0.1")
     expected = detlab.load(by_heart[0].path, threshold=0.1)(images)
     times = [(index, index**2 / 10) for index, result in enumerate(expected) for _ in result.scores]
@@ -115,13 +119,26 @@ def test_a_video_is_searched_upright_and_drawn_with_its_own_times(predict, by_he
     assert frames[0].width > frames[0].height
 
 
-def test_a_video_that_is_cut_short_keeps_its_first_frames_and_says_so(predict, tmp_path):
+@pytest.mark.parametrize("name", ["clip.mp4", "clip.mkv"])
+def test_a_video_that_is_cut_short_keeps_its_first_frames_and_says_so(predict, tmp_path, name):
     noise = np.random.default_rng(0).integers(0, 255, (12, 48, 64, 3), np.uint8)
-    write_video(path := tmp_path / "clip.mp4", noise, options={"movflags": "faststart"})
+    write_video(path := tmp_path / name, noise, options={"movflags": "faststart"})
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     run, printed = predict(path, status=1)
     assert "The video" in printed
     assert 0 < run.read_results()["images"] < 12
+
+
+def test_a_damaged_frame_does_not_lose_the_later_ones(predict, tmp_path):
+    write_video(
+        path := tmp_path / "clip.mp4", np.random.default_rng(0).integers(0, 255, (12, 48, 64, 3), np.uint8)
+    )
+    with av.open(str(path)) as container:
+        start = [packet.pos for packet in container.demux(video=0)][3]
+    path.write_bytes(path.read_bytes()[:start] + b"\xff" * 8 + path.read_bytes()[start + 8 :])
+    run, printed = predict(path, status=1)
+    assert "is damaged" in printed
+    assert run.read_results()["images"] >= 10
 
 
 @pytest.mark.parametrize(("form", "tolerance"), [("coco", 0.01), ("yolo", 0.01), ("voc", 0.51)])

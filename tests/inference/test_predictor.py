@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, ImageSequence
 
 import detlab
 from detlab.evaluation.thresholds import find_thresholds, for_recall
@@ -64,6 +64,13 @@ def test_a_stream_may_refill_one_array(by_heart, predictor):
 
     for result, image in zip(list(predictor.stream(camera())), images, strict=True):
         assert np.array_equal(result.image, image)
+
+
+def test_a_stream_takes_the_pages_of_one_file(predictor, tmp_path):
+    first, *others = (Image.new("L", (40, 40), 20 * page) for page in range(6))
+    first.save(tmp_path / "stack.tif", save_all=True, append_images=others)
+    results = predictor.stream(ImageSequence.Iterator(Image.open(tmp_path / "stack.tif")))
+    assert [result.image.max() for result in results] == list(range(0, 120, 20))
 
 
 def test_a_phones_photo_is_searched_upright(by_heart, predictor, tmp_path):

@@ -19,6 +19,7 @@ type Rectangle = tuple[float, float, float, float]
 
 BACKGROUND = (24, 26, 31)
 _SMALLEST_SIDE = 384  # below this, text that can be read would hide the picture
+_FULL_SCREEN = 1000
 _LONGEST_NAME = 28
 
 
@@ -43,12 +44,15 @@ def draw_boxes(
     zoom = math.ceil(_SMALLEST_SIDE / max(picture.size))
     picture = picture.resize((picture.width * zoom, picture.height * zoom), Image.Resampling.NEAREST)
     pen = ImageDraw.Draw(picture)
-    line, font = max(2, round(max(picture.size) / 400)), _font(max(11, round(max(picture.size) / 60)))
 
     # Labels come unrepaired: corners may be swapped, outside the image or not numbers.
     corners = np.sort(np.asarray(boxes, np.float64).reshape(-1, 2, 2) * zoom, axis=1)
     rows = np.flatnonzero(np.isfinite(corners).all((1, 2)))
     corners = corners.clip(0, np.array(picture.size) - 1).reshape(-1, 4)
+    # Lines and letters grow with the picture, but not so far that they would hide small objects.
+    typical = np.median(corners[rows, 2:] - corners[rows, :2]) if len(rows) else 0
+    side = min(max(picture.size), max(_FULL_SCREEN, 25 * typical))
+    line, font = max(2, round(side / 400)), _font(max(11, round(side / 60)))
     if scores is not None:
         rows = rows[np.argsort(-np.asarray(scores)[rows])]
     for row in rows[::-1]:  # the most confident end on top
@@ -74,8 +78,11 @@ def tinted(
     )
     for counts, label in zip(masks, labels, strict=True):
         if counts is not None:
-            inside = hotcoco.mask.decode({"size": list(size), "counts": counts}).view(bool)[:, xs][ys]
-            result[inside] = image[inside] // 2 + np.array(class_colour(int(label)), np.uint8) // 2
+            mask: Any = {"size": list(size), "counts": counts}
+            x, y, width, height = hotcoco.mask.to_bbox(mask).tolist()
+            box = slice(*ys.searchsorted([y, y + height])), slice(*xs.searchsorted([x, x + width]))
+            inside = hotcoco.mask.decode(mask).view(bool)[np.ix_(ys[box[0]], xs[box[1]])]
+            result[box][inside] = image[box][inside] // 2 + np.array(class_colour(int(label)), np.uint8) // 2
     return result
 
 

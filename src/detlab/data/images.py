@@ -111,18 +111,24 @@ def missing_image(path: str | Path) -> ImageError:
 
 @contextmanager
 def opened(path: str | Path) -> Iterator[Image.Image]:
-    """The image as stored. Whatever goes wrong while it is open becomes an error that names the file."""
+    """The image as stored."""
+    with decoding(path), Image.open(path, formats=_FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
+
+
+@contextmanager
+def decoding(path: str | Path) -> Iterator[None]:
+    """Whatever goes wrong becomes an error that names the file."""
     try:
-        with Image.open(path, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            yield image
+        yield
     except FileNotFoundError:
         raise missing_image(path) from None
     except Image.DecompressionBombError:
         message = f"The image {path} has more than {MAX_PIXELS:,} pixels; cut it into tiles."
         raise ImageError(message, str(path)) from None
-    except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
         cause = "it is empty or not an image" if isinstance(error, Image.UnidentifiedImageError) else error
         raise ImageError(
             f"The image {path} can't be read ({cause}); replace or remove it.", str(path)

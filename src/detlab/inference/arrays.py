@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from detlab.data.images import PixelRange, decode, pixels_of, to_eight_bits
+from detlab.data.images import PixelRange, decode, decoding, pixels_of, to_eight_bits
 from detlab.errors import DetlabError
 
 type Picture = str | os.PathLike[str] | Image.Image | NDArray[np.generic] | Tensor
@@ -16,11 +16,26 @@ type Picture = str | os.PathLike[str] | Image.Image | NDArray[np.generic] | Tens
 OVERSHOOT = 0.2  # of floats beyond 0 to 1, as bicubic resizing leaves them
 
 
+def as_it_is_now(picture: Picture) -> Picture:
+    """A copy, since a camera's loop often fills one array again and again, and PIL turns a file's pages in place."""
+    if isinstance(picture, Image.Image):
+        with decoding(_name(picture)):
+            return picture.copy()
+    if isinstance(picture, Tensor):
+        return picture.clone()
+    return picture.copy() if isinstance(picture, np.ndarray) else picture
+
+
+def _name(image: Image.Image) -> str:
+    return getattr(image, "filename", "") or "in memory"
+
+
 def as_pixels(picture: Picture, pixel_range: PixelRange | None) -> NDArray[np.uint8]:
     if isinstance(picture, str | os.PathLike):
         return decode(os.fspath(picture), pixel_range=pixel_range)
     if isinstance(picture, Image.Image):
-        return pixels_of(picture, pixel_range)
+        with decoding(_name(picture)):
+            return pixels_of(picture, pixel_range)
     if isinstance(picture, Tensor):
         tensor = picture.float() if picture.is_floating_point() else picture
         array = (tensor.permute(1, 2, 0) if tensor.ndim == 3 else tensor).numpy(force=True)
@@ -34,7 +49,9 @@ def as_pixels(picture: Picture, pixel_range: PixelRange | None) -> NDArray[np.ui
             f"The shape {tuple(picture.shape)} is no image; give an array as [H, W, 3] and a tensor as [3, H, W]."
         )
     if array.dtype != np.uint8:
-        array = to_eight_bits(array.astype(np.float32), _range_of(array, pixel_range))
+        array = to_eight_bits(
+            array.astype(np.float32), _range_of(array, pixel_range if array.ndim == 2 else None)
+        )
     return array if array.shape[2:] == (3,) else pixels_of(Image.fromarray(array))
 
 

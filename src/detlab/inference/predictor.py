@@ -15,7 +15,7 @@ from pydantic import Field, PositiveInt
 from detlab.data.table import Classes
 from detlab.errors import DetlabError, suggest
 from detlab.evaluation.thresholds import for_recall
-from detlab.inference.arrays import Picture, as_pixels
+from detlab.inference.arrays import Picture, as_it_is_now, as_pixels
 from detlab.inference.coordinates import BOX_DIGITS, SCORE_DIGITS
 from detlab.inference.pasting import pasted
 from detlab.inference.result import Result
@@ -80,8 +80,7 @@ class Predictor:
 
     def stream(self, images: Iterable[Picture]) -> Iterator[Result]:
         """A result for each, in order. It reads a batch ahead, so there may be any number."""
-        # Copied as they come, since a camera's loop often fills one array again and again.
-        own = (image.copy() if isinstance(image, np.ndarray) else image for image in images)
+        own = map(as_it_is_now, images)
         with ThreadPoolExecutor(HELPERS) as pool:
             decoded = pool.map(partial(as_pixels, pixel_range=self.pixel_range), own, buffersize=2 * HELPERS)
             for pixels, found in self.searcher.each(decoded, lambda same: same):
@@ -148,6 +147,10 @@ def _thresholds(
         return np.full(len(names), given)
     unvalidated = UNVALIDATED_THRESHOLD if has_classes else 0.0
     chosen = dict(stored["best_f1"]) if stored else dict.fromkeys(names, unvalidated)
+    if has_classes and not stored and not checkpoint.published:
+        log.warning("These weights were never validated, so scores count from %g.", unvalidated)
+    if stored and (unfound := [name for name, own in stored["by_recall"].items() if not own]):
+        log.warning("Validation found no object of %s, so those thresholds are guesses.", ", ".join(unfound))
     if settings.recall:
         reaching, short = for_recall(stored, settings.recall)
         chosen |= reaching

@@ -12,7 +12,20 @@ from detlab.data.images import IMAGE_SUFFIXES
 from detlab.errors import DetlabError
 from detlab.runs import RunFolder
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts", ".3gp")
+VIDEO_SUFFIXES: tuple[str, ...] = (
+    ".mp4",
+    ".m4v",
+    ".mov",
+    ".avi",
+    ".mkv",
+    ".webm",
+    ".mpg",
+    ".mpeg",
+    ".wmv",
+    ".mts",
+    ".3gp",
+)
+VIDEO_SUFFIXES += (".m2ts", ".ts", ".flv", ".ogv", ".mxf", ".h264", ".h265")
 PHONE_SUFFIXES = (".heic", ".heif")  # unreadable, but better named as such than passed over
 SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES + PHONE_SUFFIXES
 LONGEST_NAME = 200  # bytes; a file's name may have 255, and outputs add to it

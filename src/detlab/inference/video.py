@@ -1,9 +1,12 @@
 """Reading and writing videos, a frame at a time."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -27,31 +30,58 @@ class Moment:
 
 
 def read_frames(path: Path) -> Iterator[tuple[Moment, NDArray[np.uint8]]]:
-    """RGB pixels, turned as a player shows them. An error comes after the frames that could be read."""
-    index, first, seconds = -1, 0.0, 0.0
+    """RGB pixels as a player shows them. An error comes after all the frames that could be read."""
+    index, first, seconds, damaged = -1, 0.0, 0.0, []
+
+    def decoded(packet: av.Packet) -> list[Any]:
+        try:
+            return packet.decode()
+        except av.InvalidDataError as error:
+            damaged.append(error)
+            return []
+
     try:
         with av.open(str(path)) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream):
                 raise DetlabError(f"The video {path} has no picture; replace or remove it.")
             stream.codec_context.thread_type = "AUTO"  # so it decodes ahead, beside the network
-            stated = stream.average_rate or USUAL_RATE
-            rate, count = Fraction(stated.numerator, stated.denominator), stream.frames
-            about = count or round((container.duration or 0) / av.time_base * rate)
-            promised = float((stream.duration or 0) * (stream.time_base or 0))
-            for index, frame in enumerate(container.decode(stream)):
+            stated, aspect = stream.average_rate or USUAL_RATE, float(stream.sample_aspect_ratio or 1)
+            rate, promised = Fraction(stated.numerator, stated.denominator), _stated_seconds(stream)
+            about = stream.frames or round((container.duration or 0) / av.time_base * rate)
+            for index, frame in enumerate(chain.from_iterable(map(decoded, container.demux(stream)))):
                 seconds = float(index / rate) if frame.time is None else frame.time
                 first = first if index else seconds
-                pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                yield Moment(index, seconds - first, rate, about), np.ascontiguousarray(pixels, np.uint8)
+                yield Moment(index, seconds - first, rate, about), _as_shown(frame, aspect)
+            # The decoder takes the end of a file that was cut short for the end of the video.
+            short = stream.frames != index + 1 and promised > seconds + 1 / rate + 0.5
     except (av.FFmpegError, OSError) as error:
         where = f" past frame {index}" * (index >= 0)
         raise DetlabError(
             f"The video {path} can't be read{where} ({error.strerror}); replace or remove it."
         ) from None
-    # The decoder takes the end of a file that was cut short for the end of the video.
-    if index < 0 or (count > index + 1 and promised > seconds - first + 1 / rate + 0.5):
-        raise DetlabError(f"The video {path} ends early, after {index + 1} frames; replace or remove it.")
+    if index < 0 or short or damaged:
+        raise DetlabError(
+            f"The video {path} is damaged or cut short, and gave {index + 1} frames; copy it again."
+        )
+
+
+def _stated_seconds(stream: av.VideoStream) -> float:
+    """Of the picture alone, since sound may run on. Matroska keeps it in a tag. 0 where the file does not say."""
+    if tag := re.fullmatch(r"(\d+):(\d+):(\d+(?:\.\d+)?)", stream.metadata.get("DURATION", "")):
+        return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
+    return float((stream.duration or 0) * (stream.time_base or 0))
+
+
+def _as_shown(frame: av.VideoFrame, aspect: float) -> NDArray[np.uint8]:
+    """With square pixels, and turned and mirrored by its display matrix."""
+    pixels = frame.to_ndarray(format="rgb24", width=round(frame.width * aspect))
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        (across, to_down), (to_across, down) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+        if abs(to_down) > abs(across):
+            pixels, across, down = pixels.swapaxes(0, 1), to_across, to_down
+        pixels = pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    return np.ascontiguousarray(pixels, np.uint8)
 
 
 class VideoWriter:
