@@ -15,7 +15,7 @@ defaults:
 
 model:
   name: hog_svm
-  window: 48  # an object is scaled to the area of a square of this side
+  window: 64  # an object is scaled to the area of a square of this side
   scale_step: 1.15  # between the pyramid's levels
   cost: 0.01  # the SVM's C
   shapes: auto  # windows for each class; auto goes by how much its boxes' shapes differ

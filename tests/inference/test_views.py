@@ -76,6 +76,15 @@ def test_an_object_larger_than_a_tile_is_found_whole_and_not_in_pieces():
     assert_finds(searcher(tile=128)(painted(384, 512, objects)), objects, tolerance=3)
 
 
+def test_what_only_the_shrunken_whole_image_suggests_is_left_out():
+    search = Search(tile=128)
+    views = search.views((256, 512), Resize(128))
+    boxes = torch.tensor([[10, 10, 70, 70], [200, 10, 400, 70]]).double()
+    whole = Detections(boxes, torch.ones(2), torch.zeros(2).long())
+    found = [whole, *[whole.at(torch.arange(0))] * (len(views) - 1)]
+    assert search.merged(views, found, 100, cap=False).boxes.tolist() == boxes[1:].tolist()
+
+
 def test_max_dets_holds_for_each_tile_or_for_the_image():
     objects = [(x, y, x + 10, y + 10, 0) for x in range(5, 500, 25) for y in range(5, 250, 25)]
     image = painted(256, 512, objects)

@@ -51,7 +51,7 @@ def draw_boxes(
     corners = corners.clip(0, np.array(picture.size) - 1).reshape(-1, 4)
     # Lines and letters grow with the picture, but not so far that they would hide small objects.
     typical = np.median(corners[rows, 2:] - corners[rows, :2]) if len(rows) else 0
-    side = min(max(picture.size), max(_FULL_SCREEN, 25 * typical))
+    side = min(max(picture.size), max(_FULL_SCREEN, 15 * typical))
     line, font = max(2, round(side / 400)), _font(max(11, round(side / 60)))
     if scores is not None:
         rows = rows[np.argsort(-np.asarray(scores)[rows])]

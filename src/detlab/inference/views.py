@@ -88,8 +88,7 @@ class Search(Settings):
             return whole
         assert self.tile
         overlap, image = self.tile * self.tile_overlap, torch.tensor(views[0].window)
-        parts = [whole.at((whole.boxes[:, 2:] - whole.boxes[:, :2] > overlap).any(1))]
-        cuts = [torch.zeros(len(parts[0].scores), dtype=torch.bool)]
+        parts, cuts = [], []
         for view, own in zip(views[per_window::per_window], tiles, strict=True):
             window = torch.tensor(view.window)
             cut = ((own.boxes - window).abs() < EDGE_SHARE * self.tile) & (window != image)
@@ -98,7 +97,14 @@ class Search(Settings):
             kept = ~(cut & short).any(1)
             parts.append(own.at(kept))
             cuts.append(cut[kept].any(1))
-        return _without_repeats(Detections.joined(parts), torch.cat(cuts), overlap, each if cap else None)
+        tiled, cut = Detections.joined(parts), torch.cat(cuts)
+        pieces, uncut = tiled.at(cut), tiled.at(~cut)
+        # The model never learned objects as small as the whole image shows them, so tiles must bear those out.
+        borne_out = _holding(whole, pieces)[0] & _longer(whole, overlap)
+        complete = Detections.joined([whole.at(borne_out | _longer(whole, self.tile)), uncut])
+        held = _holding(complete.at(_longer(complete, overlap)), pieces)[1]
+        every = Detections.joined([complete, pieces.at(~held)])
+        return every.at(_apart(every)[: each if cap else None])
 
 
 def _voted(views: Sequence[Detections], limit: int) -> Detections:
@@ -113,18 +119,20 @@ def _voted(views: Sequence[Detections], limit: int) -> Detections:
     return replace(best, boxes=torch.where(total > 0, weights @ every.boxes / total, best.boxes))
 
 
-def _without_repeats(every: Detections, cut: torch.Tensor, overlap: float, limit: int | None) -> Detections:
-    """A large object's pieces give way to a box that holds them, unless that has less than half their score."""
-    large = (every.boxes[:, 2:] - every.boxes[:, :2] > overlap).any(1)
-    holders, kept = every.at(large & ~cut), torch.ones_like(cut)
-    for rows in cut.nonzero()[:, 0].split(256):
-        pieces = every.at(rows).map(lambda values: values[:, None])
-        holds = intersection(pieces.boxes, holders.boxes) > COVERED_SHARE * area(pieces.boxes)
-        kept[rows] = ~(holds & (pieces.labels == holders.labels) & (pieces.scores < 2 * holders.scores)).any(
-            1
-        )
-    every = every.at(kept)
-    return every.at(_apart(every)[:limit])
+def _longer(found: Detections, side: float) -> torch.Tensor:
+    return (found.boxes[:, 2:] - found.boxes[:, :2] > side).any(1)
+
+
+def _holding(holders: Detections, pieces: Detections) -> tuple[torch.Tensor, torch.Tensor]:
+    """Which boxes hold a piece of their class, with at least half its score, and which pieces are so held."""
+    holding, held = torch.zeros_like(holders.labels, dtype=torch.bool), []
+    for rows in torch.arange(len(pieces.scores)).split(256):
+        some = pieces.at(rows).map(lambda values: values[:, None])
+        holds = intersection(some.boxes, holders.boxes) > COVERED_SHARE * area(some.boxes)
+        holds &= (some.labels == holders.labels) & (some.scores < 2 * holders.scores)
+        holding |= holds.any(0)
+        held.append(holds.any(1))
+    return holding, torch.cat(held)
 
 
 def _apart(every: Detections) -> torch.Tensor:

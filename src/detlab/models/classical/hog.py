@@ -39,7 +39,7 @@ class HOG(LinearDetector):
         self,
         parts: Parts,
         *,
-        window: Side = 48,
+        window: Side = 64,
         scale_step: ScaleStep = 1.15,
         cost: PositiveFloat = 0.01,
         **options: Any,

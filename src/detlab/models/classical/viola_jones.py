@@ -125,7 +125,8 @@ class ViolaJones(SlidingDetector):
                     stop - first, TAPS, -1
                 )
                 responses = read.mul_(weights[own, :, None]).sum(1, dtype=torch.int32)
-                votes.append(self.votes[own] @ (responses > self.cuts[own, None] * deviation).float())
+                above = torch.addcmul(responses.float(), self.cuts[own, None], deviation, value=-1)
+                votes.append(self.votes[own] @ above.sign_().clamp_(min=0))  # quicker than a comparison
             ahead = torch.cat(votes) - quorum
             kept = (ahead >= 0).nonzero()[:, 0]
             starts, deviations, margins = (

@@ -111,6 +111,10 @@ class Pile:
     def full(self) -> bool:
         return self.count >= self.limit
 
+    @property
+    def width(self) -> int:
+        return self._parts[0].shape[1]
+
     def add(self, samples: Tensor | None) -> None:
         if samples is not None and not self.full:
             self._parts.append(samples[: self.limit - self.count])

@@ -22,7 +22,8 @@ from detlab.training.solvers import HARD, MinedSVM, scikit_learn
 from detlab.weights.checkpoint import Checkpoint
 
 POSITIVES, NEGATIVES = 2000, 3000  # the most for a window in a round
-NEGATIVES_PER_SOLUTION, KEPT_NEGATIVES = 600, 1500  # of an SVM
+KEPT_VALUES = 2**24  # in the negatives that an SVM keeps, so that solving long samples stays quick
+FRESH_SHARE = 0.4  # of that many new negatives, and it is solved again
 FEWEST_NEGATIVES = 30  # with fewer false windows than this in all its images, a cascade is complete
 FULL_WINDOWS = 8  # more SVMs than this share the samples that so many would have, which bounds the memory
 ROOT_ROUNDS = 3  # before DPM gets its parts
@@ -113,6 +114,10 @@ class LinearModule(RoundModule):
     def most(self, samples: int) -> int:
         return math.ceil(samples * min(1, FULL_WINDOWS / len(self.detector.table)))
 
+    def room(self, width: int) -> int:
+        """For negatives of so many values. With too few, an SVM forgets, and swings from one solution to another."""
+        return self.most(min(NEGATIVES, KEPT_VALUES // width))
+
     def mine(self, example: Example, index: int, hits: Hits, pile: Pile) -> None:
         """Half are the hardest, and half any inside the margin. Before a first solution, all lie inside it."""
         hard = hits.at(hits.margins > HARD) if index in self.negatives else hits
@@ -133,7 +138,7 @@ class LinearModule(RoundModule):
         for example in self.examples():
             self.gather(example, piles)
             for index, (positives, negatives) in enumerate(piles):
-                if negatives.count >= self.most(NEGATIVES_PER_SOLUTION) and positives.count:
+                if positives.count and negatives.count >= FRESH_SHARE * self.room(positives.width):
                     # Until this round has as many, the last one's positives make up the number.
                     earlier = self.positives.get(index, positives.joined()[:0])[positives.count :]
                     self.solve(index, torch.cat([positives.joined(), earlier]), negatives)
@@ -153,8 +158,9 @@ class LinearModule(RoundModule):
         svm.add(torch.cat([*fresh.emptied(), *kept]))
         self.detector.set_weights(index, self.detector.windows[index], svm.weights)
         margins = svm.margins(svm.negatives[0])
-        hardest = margins.argsort(descending=True)[: self.most(KEPT_NEGATIVES)]
-        self.negatives[index] = svm.negatives[0][hardest].half()
+        # Any of those that hold the solution up. The hardest alone look like objects, and would turn it over.
+        chosen = ((margins > HARD) + torch.rand(len(margins))).argsort(descending=True)
+        self.negatives[index] = svm.negatives[0][chosen[: self.room(positives.shape[1])]].half()
         return float((1 - svm.margins(positives)).relu().sum() + (1 + margins).relu().sum()) / len(positives)
 
     def training_state(self) -> dict[str, Any]:
