@@ -128,7 +128,6 @@ class PluginLauncher:
         self, context: HydraContext, compose: Callable[[list[str]], DictConfig], settings: DictConfig
     ) -> None:
         """`compose` gives a job's whole config, Hydra's part included, and `settings` is `hydra.launcher`."""
-        mend_cloudpickle()
         self.context, self.compose = context, compose
         self._sitting = secrets.token_hex(4)
         self._kind = str(settings["_target_"]).rpartition(".")[2]
@@ -145,6 +144,7 @@ class PluginLauncher:
 
             connect(settings.ray.init)
             self._limit = MOST_AT_ONCE
+        mend_cloudpickle()  # last, since it imports Ray, which `connect` must first confine to loopback
 
     def has_room(self, running: list[Job], job: Job | None = None) -> bool:
         return len(running) < self._limit
