@@ -7,6 +7,7 @@ from hypothesis import settings
 
 # Set before any test imports these libraries, and inherited by every process that a test starts.
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", RAY_USAGE_STATS_ENABLED="0")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 # A shell has its background jobs ignore Ctrl-C, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

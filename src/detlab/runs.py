@@ -74,6 +74,11 @@ class RunFolder:
         return self.path / "dataset"
 
     @property
+    def exports(self) -> Path:
+        """Those that `detlab compare` made, in a folder for each format."""
+        return self.path / "exports"
+
+    @property
     def learned(self) -> Path:
         """A sliding-window detector's templates, features or weights."""
         return self.path / "learned.png"

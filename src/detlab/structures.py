@@ -77,13 +77,15 @@ class Regions(TensorRecord):
         return cls(torch.where(usable[..., None], boxes, unit), usable)
 
     @classmethod
-    def padded(cls, each: Sequence[Tensor]) -> Self:
+    def padded(cls, each: Sequence[Tensor], most: int | None = None) -> Self:
         """From each image's [n, 4]."""
-        most = max(1, *map(len, each))
+        most = most or max(1, *map(len, each))
         return cls.of(torch.stack([F.pad(boxes, (0, 0, 0, most - len(boxes))) for boxes in each]))
 
     def of_image(self, index: int) -> Self:
         """As a batch of one, without the padding that its batch mates brought."""
+        if torch.compiler.is_exporting():  # there it has no mates, and its padding keeps every shape fixed
+            return self
         return self.padded([self.boxes[index][self.valid[index]]])
 
 
@@ -110,6 +112,8 @@ class Batch(TensorRecord):
 
     def of_images(self, indices: list[int]) -> Self:
         """Those images alone, cut to the largest of them, and with their boxes but no masks or proposals."""
+        if torch.compiler.is_exporting():  # there it is one image, cut already
+            return self
         height, width = self.sizes[indices].amax(0).clamp(min=SMALLEST_SIDE).tolist()
         targets = replace(self.targets, masks=None, proposals=None).map(lambda values: values[indices])
         return type(self)(self.images[indices, :, :height, :width], self.sizes[indices], targets)

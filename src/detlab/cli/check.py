@@ -15,7 +15,7 @@ from detlab.cli.compose import run_with_hydra
 from detlab.cli.console import print_table, short
 from detlab.cli.overrides import key_of, outputs_lie_in_dataset
 from detlab.data.check.inspection import Inspection, inspect_dataset
-from detlab.datamodules.settings import DataSettings
+from detlab.data.settings import DataSettings
 from detlab.errors import DetlabError
 from detlab.reports.check import by_kind, figures, write_report, write_sheet
 from detlab.reports.progress import shown_progress

@@ -8,25 +8,31 @@ report.html, report.csv and results.json into the first folder.
   format=markdown|latex        print the table so, and write it to report.md or report.tex
   hydra.run.dir=PATH           write there instead
   --wandb                      also save a dashboard of these runs in their W&B project
+  --max-latency-ms 50          also name the most accurate run that is so quick on this machine
+  --format onnx|openvino       as that export, rather than in PyTorch
 """
 
+import argparse
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from detlab.cli.console import print_table, short
 from detlab.errors import DetlabError, suggest
+from detlab.sweeps.compare.budget import FORMATS, trials
 from detlab.sweeps.compare.comparison import Comparison, compare
 from detlab.sweeps.compare.finding import LeftOut, find_runs, printable
 from detlab.sweeps.compare.output import EXPORTS, write_comparison
 from detlab.sweeps.compare.tables import ablation_table, figure_text
 
 KEYS = ("metric", "columns", "format", "hydra.run.dir")
+FLAGS = ("--wandb", "--max-latency-ms", "--format")
 MOST_ROWS = 30  # in a printed table, beside those of the Pareto front
 
 
 def main(arguments: Sequence[str]) -> None:
-    folders, options = _parse([argument for argument in arguments if argument != "--wandb"])
+    flags, rest = _flags(arguments)
+    folders, options = _parse(rest)
     export = options.get("format")
     if export is not None and export not in EXPORTS:
         raise DetlabError(f"There is no format '{export}'; {suggest(export, EXPORTS)}")
@@ -46,10 +52,41 @@ def main(arguments: Sequence[str]) -> None:
     title = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
     written = write_comparison(comparison, target, title, export)
     print(f"In {short(target)}: {', '.join(path.name for path in written)}.")
-    if "--wandb" in arguments:
+    if flags.wandb:
         from detlab.sweeps.dashboard import save_dashboard
 
         print(f"The dashboard is at {save_dashboard(comparison, title)}")
+    if flags.max_latency_ms:
+        _print_within_budget(comparison, flags.format or "pytorch", flags.max_latency_ms)
+
+
+def _flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--wandb", action="store_true")
+    parser.add_argument("--max-latency-ms", type=float)
+    parser.add_argument("--format", choices=FORMATS)
+    try:
+        flags, rest = parser.parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise DetlabError(f"{error.argument_name} is not valid: {error.message}.") from None
+    if (flags.format or flags.max_latency_ms is not None) and not (flags.max_latency_ms or 0) > 0:
+        raise DetlabError("A budget needs a time above zero, as in --max-latency-ms 50.")
+    return flags, rest
+
+
+def _print_within_budget(comparison: Comparison, form: str, budget_ms: float) -> None:
+    print()
+    for trial in trials(comparison, form, budget_ms):
+        if trial.weights is None or trial.latency_ms is None:
+            print(f"  Passed over: {trial.problem}")
+        elif trial.latency_ms > budget_ms:
+            print(f"  {trial.latency_ms:.1f} ms, which is too slow.")
+        else:
+            score = f"{comparison.score} {trial.run.figures[comparison.score]:.3f}"
+            print(f"\nMost accurate within {budget_ms:g} ms as {form}: {trial.run.name}, {score}")
+            print(f"It takes {trial.latency_ms:.1f} ms, as weights={short(trial.weights)}")
+            return
+    raise DetlabError(f"No run is within {budget_ms:g} ms as {form}; try a smaller model or data.size.")
 
 
 def _parse(arguments: Sequence[str]) -> tuple[list[Path], dict[str, str]]:
@@ -60,7 +97,7 @@ def _parse(arguments: Sequence[str]) -> tuple[list[Path], dict[str, str]]:
         if key in KEYS and value:
             options[key] = value.strip("'\"")
         elif re.match(r"\+*[\w.]+=|-", argument) and not path.exists():
-            raise DetlabError(f"'{argument}' is not a setting here; {suggest(key, [*KEYS, '--wandb'])}")
+            raise DetlabError(f"'{argument}' is not a setting here; {suggest(key, KEYS + FLAGS)}")
         else:
             folders.append(path)
     if not folders:

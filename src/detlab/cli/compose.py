@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 type Task = Callable[[dict[str, Any], RunFolder], Any]
 
 PATHS = ("root", "images", "annotations", "labelled_images")
+TRAINING_HINTS = ("size", "epochs")  # what a file of conf/data/ may suggest to a new run
 LAUNCHER_EXTRAS = {"submitit_slurm": "slurm", "submitit_local": "slurm", "ray": "ray"}
 
 
@@ -76,6 +77,10 @@ def run_with_hydra(
     finally:
         sys.argv = typed
     for function, *values in calls:
+        if command in ("eval", "export", "bench"):
+            for hint in TRAINING_HINTS:
+                if f"data.{hint}" not in map(key_of, arguments):
+                    values[0]["data"].pop(hint, None)
         function(*values)
 
 

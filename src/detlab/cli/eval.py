@@ -12,18 +12,12 @@ from typing import Any
 
 from detlab.cli.compose import run_with_hydra
 from detlab.cli.console import print_scores, short
-from detlab.cli.overrides import key_of
 from detlab.runs import RunFolder
 from detlab.sweeps.jobs import require_no_run, run_job
-
-TRAINING_HINTS = ("size", "epochs")  # what a file of conf/data/ may suggest to a new run
 
 
 def main(arguments: Sequence[str]) -> None:
     def evaluate(config: dict[str, Any], run: RunFolder) -> None:
-        for hint in TRAINING_HINTS:
-            if f"data.{hint}" not in map(key_of, arguments):
-                config["data"].pop(hint, None)
         require_no_run(run)
         if results := run_job(config, run):
             _print_summary(results, run)

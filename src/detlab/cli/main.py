@@ -16,6 +16,8 @@ COMMANDS = {
     "fetch": "Download the pretrained weights of a run or a sweep, for machines with no network.",
     "eval": "Score a run's weights, or a file of predictions.",
     "predict": "Find objects in images and videos.",
+    "export": "Write a model for ONNX Runtime or OpenVINO, in float or INT8.",
+    "bench": "Time a model or an export on this machine.",
     "check": "Count what is in a dataset, and list what is wrong with it.",
     "download": "Fetch VOC, COCO, BCCD or part of Open Images from the publisher.",
     "compare": "Compare runs: a table, and a report of mAP against FPS.",

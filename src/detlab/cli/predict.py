@@ -16,7 +16,7 @@ from detlab.cli.compose import run_with_hydra
 from detlab.cli.console import MOST_CLASSES, print_table, short
 from detlab.errors import DetlabError
 from detlab.runs import RunFolder
-from detlab.sweeps.jobs import require_no_run, run_rank
+from detlab.sweeps.jobs import require_no_run, require_unused, require_values, run_rank
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -24,13 +24,10 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _predict(config: dict[str, Any], run: RunFolder) -> None:
-    for key, example in (("weights", "outputs/RUN"), ("source", "IMAGE, FOLDER or VIDEO")):
-        if not config[key]:
-            raise DetlabError(f"{key} has no value; add {key}={example}.")
+    require_values(config, weights="outputs/RUN", source="IMAGE, FOLDER or VIDEO")
     require_no_run(run)
     # They may be this very run's input, or labels that have been corrected since.
-    if taken := [path for path in (run.predictions, run.pictures, run.dataset) if path.exists()]:
-        raise DetlabError(f"{taken[0]} would be overwritten; choose another hydra.run.dir.")
+    require_unused(run.predictions, run.pictures, run.dataset)
     results = run_rank(config, run)
     _print_summary(results, run)
     if unreadable := len(results["unreadable"]):

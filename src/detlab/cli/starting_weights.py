@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from detlab.cli.overrides import CONF, key_of
-from detlab.errors import MeaninglessCombination
+from detlab.errors import DetlabError, MeaninglessCombination
 from detlab.weights.published.catalogue import is_name
 
 if TYPE_CHECKING:
@@ -29,7 +29,11 @@ class StartingWeights:
 
         weights = resolved_weights(weights)
         if weights not in self.opened:
-            self.opened[weights] = replace(open_weights(weights), weights={}, training=None)
+            if not (opened := open_weights(weights)).architecture:
+                raise DetlabError(
+                    f"{weights} is an export, which cannot be trained; give the run that it came from."
+                )
+            self.opened[weights] = replace(opened, weights={}, training=None)
         return self.opened[weights]
 
     def implied(self, overrides: Sequence[str]) -> list[str]:

@@ -19,10 +19,10 @@ from detlab.data.pipeline.augment import Augment, Augmenter
 from detlab.data.pipeline.batches import TrainingBatches, ValidationBatches
 from detlab.data.pipeline.resize import MIN_SIDE
 from detlab.data.pipeline.sampling import TrainingOrder, TrainingSizes, validation_batches
+from detlab.data.settings import DataSettings
 from detlab.data.splits import Part, load_splits, load_val
 from detlab.data.table import Annotations
 from detlab.datamodules.proposals import with_proposals
-from detlab.datamodules.settings import DataSettings
 from detlab.datamodules.workers import cores, worker_options
 from detlab.errors import DetlabError
 from detlab.models.detector import Detector

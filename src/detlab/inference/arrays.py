@@ -1,7 +1,8 @@
 """From whatever a program holds to RGB pixels."""
 
+import io
 import os
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,14 @@ from torch import Tensor
 from detlab.data.images import PixelRange, decode, decoding, pixels_of, to_eight_bits
 from detlab.errors import DetlabError
 
-type Picture = str | os.PathLike[str] | Image.Image | NDArray[np.generic] | Tensor
+type Picture = str | bytes | os.PathLike[str] | Image.Image | NDArray[np.generic] | Tensor
 
 OVERSHOOT = 0.2  # of floats beyond 0 to 1, as bicubic resizing leaves them
+
+
+class _InMemory(io.BytesIO):
+    def __str__(self) -> str:
+        return "in memory"
 
 
 def as_it_is_now(picture: Picture) -> Picture:
@@ -33,6 +39,8 @@ def _name(image: Image.Image) -> str:
 def as_pixels(picture: Picture, pixel_range: PixelRange | None) -> NDArray[np.uint8]:
     if isinstance(picture, str | os.PathLike):
         return decode(os.fspath(picture), pixel_range=pixel_range)
+    if isinstance(picture, bytes):
+        return decode(cast(str, _InMemory(picture)), pixel_range=pixel_range)
     if isinstance(picture, Image.Image):
         with decoding(_name(picture)):
             return pixels_of(picture, pixel_range)

@@ -51,7 +51,7 @@ class Predictor:
         half = None if detector.cpu_only else _half(settings, checkpoint, self.device)
         self.classes = checkpoint.classes if detector.has_classes else Classes(("object",), ("object",))
         self.pixel_range = checkpoint.data.get("pixel_range")
-        self._thresholds = _thresholds(checkpoint, self.classes.names, settings, detector.has_classes)
+        self._thresholds = thresholds_for(checkpoint, self.classes.names, settings, detector.has_classes)
         detector.to(self.device).requires_grad_(False)
         self.searcher = Searcher(
             detector, checkpoint.resize, self.device, half, settings, bool(settings.max_dets)
@@ -133,7 +133,7 @@ def _half(settings: PredictorSettings, checkpoint: Checkpoint, device: torch.dev
     return {"auto": usual, "32": None, "bf16": torch.bfloat16, "16": torch.float16}[str(settings.precision)]
 
 
-def _thresholds(
+def thresholds_for(
     checkpoint: Checkpoint, names: Sequence[str], settings: PredictorSettings, has_classes: bool
 ) -> NDArray[np.float64]:
     stored, given = checkpoint.scores.get("thresholds", {}), settings.threshold

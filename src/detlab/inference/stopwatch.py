@@ -45,6 +45,7 @@ def time_calls[Input](
     inputs: Sequence[Input],
     device: torch.device,
     clock: Callable[[], float] = time.perf_counter,
+    least_calls: int = MIN_CALLS,
 ) -> Timing:
     def seconds_for(item: Input) -> float:
         synchronize(device)
@@ -57,7 +58,7 @@ def time_calls[Input](
     for _ in range(WARM_UP_CALLS):
         seconds_for(next(items))
     seconds: list[float] = []
-    while len(seconds) < MIN_CALLS or (len(seconds) < MAX_CALLS and sum(seconds) < ENOUGH_SECONDS):
+    while len(seconds) < least_calls or (len(seconds) < MAX_CALLS and sum(seconds) < ENOUGH_SECONDS):
         seconds.append(seconds_for(next(items)))
     median, p95 = np.percentile(seconds, [50, 95])
     return Timing(1000 * float(median), 1000 * float(p95), len(seconds))

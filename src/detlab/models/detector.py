@@ -7,6 +7,7 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from detlab.ops.grouping import BoxFinder
+from detlab.ops.portable import exporting
 from detlab.structures import Batch, Detections
 
 
@@ -27,6 +28,9 @@ class Detector(nn.Module, ABC):
 
     cpu_only: ClassVar[bool] = False
     """Whether it runs on the CPU and in float32, whatever else there is."""
+
+    sees_padding: ClassVar[bool] = False
+    """Whether padding would change every result, so that `predict` cuts it off."""
 
     rounds: ClassVar[int | None] = None
     """For one that is fitted in passes over the whole training set, and not by gradients: the usual number."""
@@ -65,6 +69,8 @@ class Detector(nn.Module, ABC):
 
 def without_padding(batch: Batch, detect: Callable[[Batch], list[Detections]]) -> list[Detections]:
     """Detect in the images of each size apart, for a model in which every cell sees any padding."""
+    if exporting():  # one image, which is not padded for such a model
+        return detect(batch)
     groups: dict[tuple[int, ...], list[int]] = {}
     for index, size in enumerate(batch.sizes.tolist()):
         groups.setdefault(tuple(size), []).append(index)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from detlab.ops.convolution import Conv2d
+from detlab.ops.portable import exporting
 
 type Activation = Callable[[], nn.Module]
 """Makes an activation layer, as `nn.SiLU` or `partial(nn.LeakyReLU, 0.1)` does."""
@@ -18,7 +19,7 @@ class BatchNorm(nn.BatchNorm2d):
     """One image's 1x1 map has no variance, so in training too it is normalised by the running statistics."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.numel() > self.num_features:
+        if not self.training or x.numel() > self.num_features:
             return super().forward(x)
         return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
 
@@ -54,4 +55,5 @@ def separable_conv(channels: int) -> nn.Sequential:
 
 def resize_like(x: Tensor, reference: Tensor) -> Tensor:
     """Nearest-neighbour resizing to the other map's shape, which for an odd input is no whole multiple."""
-    return x if x.shape[2:] == reference.shape[2:] else F.interpolate(x, size=reference.shape[2:])
+    same = not exporting() and x.shape[2:] == reference.shape[2:]  # an export must serve other sizes too
+    return x if same else F.interpolate(x, size=reference.shape[2:])

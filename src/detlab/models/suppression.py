@@ -1,13 +1,13 @@
 """What becomes of one image's overlapping detections of a class. Any model takes any of these."""
 
+import math
 from abc import ABC, abstractmethod
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from detlab.ops.nms import nms, soft_nms
+from detlab.ops.nms import best_first, nms, soft_nms
 from detlab.settings import Share
 from detlab.structures import Detections
 
@@ -25,7 +25,7 @@ class Suppression(ABC):
 
 class NoSuppression(Suppression):
     def survivors(self, found: Detections, score_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
-        kept = found.scores.argsort(descending=True, stable=True)[:limit]
+        kept = best_first(found.scores, limit)
         return kept, found.scores[kept]
 
 
@@ -42,8 +42,8 @@ class CoverNMS(HardNMS):
     """DPM's rule: a box goes if a better one covers more than `iou` of its own area, however large that one is."""
 
     def survivors(self, found: Detections, score_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
-        def kept(shares: NDArray[np.float32]) -> NDArray[np.float32]:
-            return (shares <= self.iou).astype(np.float32)
+        def kept(shares: Any) -> Any:
+            return 1.0 * (shares <= self.iou)
 
         return soft_nms(
             found.boxes, found.scores, found.labels, kept, score_threshold, limit, by_own_area=True
@@ -54,7 +54,7 @@ class SoftNMS(Suppression):
     """Bodla et al., "Soft-NMS", 2017: an overlapped box loses score, and goes only below the model's threshold."""
 
     @abstractmethod
-    def decay(self, overlaps: NDArray[np.float32]) -> NDArray[np.float32]: ...
+    def decay(self, overlaps: Any) -> Any: ...
 
     def survivors(self, found: Detections, score_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
         return soft_nms(found.boxes, found.scores, found.labels, self.decay, score_threshold, limit)
@@ -64,13 +64,13 @@ class LinearSoftNMS(SoftNMS):
     def __init__(self, *, iou: Share = 0.3) -> None:
         self.iou = iou
 
-    def decay(self, overlaps: NDArray[np.float32]) -> NDArray[np.float32]:
-        return np.where(overlaps > self.iou, 1 - overlaps, 1)
+    def decay(self, overlaps: Any) -> Any:
+        return 1 - overlaps * (overlaps > self.iou)
 
 
 class GaussianSoftNMS(SoftNMS):
     def __init__(self, *, sigma: PositiveFloat = 0.5) -> None:
         self.sigma = sigma
 
-    def decay(self, overlaps: NDArray[np.float32]) -> NDArray[np.float32]:
-        return np.exp(overlaps**2 / -self.sigma)
+    def decay(self, overlaps: Any) -> Any:
+        return math.exp(-1 / self.sigma) ** (overlaps * overlaps)

@@ -1,16 +1,33 @@
 """Non-maximum suppression."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import batched_nms
+
+from detlab.ops.boxes import area, intersection
+from detlab.ops.portable import exporting
+
+type Decay = Callable[[Any], Any]
+"""From overlaps to what the scores are multiplied by, on arrays and tensors alike."""
+
+
+def best_first(scores: Tensor, limit: int) -> Tensor:
+    """Indices, with equal scores in their own order, which ONNX's TopK keeps too."""
+    if exporting():
+        return scores.topk(min(limit, len(scores))).indices
+    return scores.argsort(descending=True, stable=True)[:limit]
 
 
 def nms(boxes: Tensor, scores: Tensor, labels: Tensor, iou: float, limit: int) -> Tensor:
     """Indices of the `limit` best boxes that no better box of their class overlaps by more than `iou`."""
+    if exporting():  # each class is moved to a place of its own
+        apart = labels[:, None] * (F.pad(boxes.flatten(), (0, 1)).max() + 1)
+        return torch.ops.detlab.nms(boxes + apart, scores, iou, limit)
     order = torch.argsort(scores, descending=True, stable=True)
     # A box's fate depends on better boxes alone, so the quadratic search can stop once enough have survived.
     count = 8 * limit
@@ -26,7 +43,7 @@ def soft_nms(
     boxes: Tensor,
     scores: Tensor,
     labels: Tensor,
-    decay: Callable[[NDArray[np.float32]], NDArray[np.float32]],
+    decay: Decay,
     threshold: float,
     limit: int,
     by_own_area: bool = False,
@@ -36,6 +53,8 @@ def soft_nms(
     Returns the indices and decayed scores of the first `limit` above `threshold`. Each choice depends on the last,
     so this runs on the host, where small steps are cheap. `by_own_area` divides an overlap by the worse box's area.
     """
+    if exporting():
+        return _soft_nms_by_table(boxes, scores, labels, decay, threshold, limit, by_own_area)
     order = labels.argsort(stable=True)
     (x1, y1, x2, y2), classes = boxes[order].T.contiguous().numpy(force=True), labels[order].numpy(force=True)
     left, areas = scores[order].numpy(force=True), (x2 - x1) * (y2 - y1)
@@ -52,3 +71,26 @@ def soft_nms(
         left[own] *= decay(overlap / np.maximum(whole, 1e-12))
         left[best] = 0
     return order[kept], scores.new_tensor(final)
+
+
+def _soft_nms_by_table(
+    boxes: Tensor,
+    scores: Tensor,
+    labels: Tensor,
+    decay: Decay,
+    threshold: float,
+    limit: int,
+    by_own_area: bool,
+) -> tuple[Tensor, Tensor]:
+    """A graph's loop is slow for each operation in it, so every pair's decay is found beforehand."""
+    boxes, scores, labels = (
+        F.pad(boxes, (0, 0, 0, 1)),
+        F.pad(scores, (0, 1)),
+        F.pad(labels, (0, 1)),
+    )  # never empty
+    overlap, areas, rows = intersection(boxes[:, None], boxes), area(boxes), torch.arange(len(scores))
+    whole = areas if by_own_area else areas[:, None] + areas - overlap
+    decays = torch.where(labels[:, None] == labels, decay(overlap / whole.clamp(min=1e-12)), 1.0)
+    kept, final = torch.ops.detlab.soft_nms(decays * (rows[:, None] != rows), scores, limit)
+    passed = (final > threshold).nonzero()[:, 0]
+    return kept[passed], final[passed]

@@ -1,12 +1,14 @@
 """Reading regions out of a pyramid of feature maps."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from detlab.ops.portable import exporting
 
 SAMPLES = 2  # along each side of a bin
 
@@ -27,9 +29,10 @@ class Maps:
     def _places(self, images: Tensor, levels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The first of `_pixels` that belongs to each image's map, and that map's height and width."""
         starts = accumulate((len(x) * x.shape[2] * x.shape[3] for x in self.maps), initial=0)
-        table = levels.new_tensor(
-            [(start, *x.shape[2:]) for x, start in zip(self.maps, starts, strict=False)]
-        )
+        numbers = [n for x, start in zip(self.maps, starts, strict=False) for n in (start, *x.shape[2:])]
+        table = torch.tensor(numbers, device=levels.device).view(
+            -1, 3
+        )  # `new_tensor` would freeze an export's sizes
         start, height, width = table[levels].unbind(-1)
         return start + images * height * width, height, width
 
@@ -41,12 +44,16 @@ class Maps:
         size: int,
         half_pixel: bool = True,
         shifts: Tensor | None = None,
+        image_per_bin: bool = False,
     ) -> Tensor:
         """He et al.'s RoIAlign: [N, C, size, size], each bin the mean of 2 x 2 bilinear samples.
 
-        `shifts` [N, size, size, 2] move each bin along x and y, in units of its box's sides.
+        `shifts` [N, size, size, 2] move each bin along x and y, in units of its box's sides. With `image_per_bin`,
+        each bin reads the image after the last one's.
         """
         first, height, width = (each.view(-1, 1, 1, 1) for each in self._places(images, levels))
+        if image_per_bin:
+            first = first + torch.arange(size**2).view(size, size, 1) * height * width
         starts, lengths = spans(boxes / boxes.new_tensor(self.strides)[levels, None], half_pixel)
         xs = sample_points(starts[:, 0], lengths[:, 0], size, SAMPLES, SAMPLES)[:, None]
         ys = sample_points(starts[:, 1], lengths[:, 1], size, SAMPLES, SAMPLES)[:, :, None]
@@ -58,16 +65,28 @@ class Maps:
         weights = (down / SAMPLES**2)[..., None] * across[..., None, :]
         # A bin is a weighted sum of 16 whole rows of channels, which is what a bag of embeddings is.
         bags = (-1, (2 * SAMPLES) ** 2)
-        bins = F.embedding_bag(
-            index.view(bags), self._pixels, per_sample_weights=weights.view(bags), mode="sum"
-        )
+        index, weights = index.view(bags), weights.view(bags)
+        if exporting():  # there a bag would become a loop over the bins
+            taps = zip(index.unbind(1), weights.unbind(1), strict=True)
+            bins = reduce(
+                torch.add, (F.embedding(rows, self._pixels) * share[:, None] for rows, share in taps)
+            )
+        else:
+            bins = F.embedding_bag(index, self._pixels, per_sample_weights=weights, mode="sum")
         return bins.unflatten(0, (len(boxes), size, size)).permute(0, 3, 1, 2)
 
     def pool(
         self, operation: Callable[..., Tensor], boxes: Tensor, images: Tensor, levels: Tensor, size: int
     ) -> Tensor:
         """One of torchvision's RoI operations, which take a single map."""
-        regions, order = torch.cat([images[:, None], boxes], dim=1), levels.argsort(stable=True)
+        regions = torch.cat([images[:, None], boxes], dim=1)
+        if exporting():  # every level pools every region, since their shares are not known
+            each = zip(self._planes, self.strides, strict=True)
+            first, *others = (operation(x, regions, size, 1 / stride) for x, stride in each)
+            for level, own in enumerate(others, 1):
+                first = torch.where((levels == level)[:, None, None, None], own, first)
+            return first
+        order = levels.argsort(stable=True)
         shares = regions[order].split(levels.bincount(minlength=len(self.maps)).tolist())
         pooled = [
             operation(x, own, size, 1 / stride)

@@ -6,6 +6,8 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from detlab.errors import DetlabError, Interrupted
@@ -15,6 +17,23 @@ from detlab.sweeps.placement import is_first, place
 from detlab.sweeps.supervisor import Ranks, wait_for
 from detlab.training.stopping import listening, stop_requested
 
+_USES = {
+    "predict": "detlab.inference.predict",
+    "export": "detlab.inference.export.job",
+    "bench": "detlab.inference.bench",
+}
+
+
+def require_values(config: dict[str, Any], **examples: str) -> None:
+    for key, example in examples.items():
+        if not config[key]:
+            raise DetlabError(f"{key} has no value; add {key}={example}.")
+
+
+def require_unused(*paths: Path) -> None:
+    if taken := [path for path in paths if path.exists()]:
+        raise DetlabError(f"{taken[0]} would be overwritten; choose another hydra.run.dir.")
+
 
 def require_no_run(run: RunFolder) -> None:
     if run.last.exists() or run.best.exists():
@@ -23,9 +42,8 @@ def require_no_run(run: RunFolder) -> None:
             f"or go on with that run by `train resume={run.path}`."
         )
     results = results_of(run)
-    foreign = "format_version" not in results or "jobs" in results
-    if foreign and (taken := [path for path in (run.results, run.config) if path.exists()]):
-        raise DetlabError(f"{taken[0]} would be overwritten; choose another hydra.run.dir.")
+    if "format_version" not in results or "jobs" in results:
+        require_unused(run.results, run.config)
 
 
 def run_job(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:
@@ -74,11 +92,10 @@ def _work(config: dict[str, Any], run: RunFolder) -> dict[str, Any]:
             from detlab.training.train import train
 
         return train(config, run)
-    if config["command"] == "predict":
+    if module := _USES.get(config["command"]):
         with _loading_torch():
-            from detlab.inference.predict import predict
-
-        return predict(config, run)
+            use = getattr(import_module(module), config["command"])
+        return dict(use(config, run))
     if config.get("weights"):
         with _loading_torch():
             from detlab.training.evaluate import evaluate_weights

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from detlab.data.pipeline.augment import Augment
-from detlab.datamodules.settings import DataSettings
+from detlab.data.settings import DataSettings
 from detlab.settings import Settings
 from detlab.training.schedule import Schedule
 

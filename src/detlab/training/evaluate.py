@@ -9,10 +9,10 @@ import torch
 
 from detlab.data.class_map import ClassMap
 from detlab.data.dataset import open_dataset
+from detlab.data.settings import DataSettings
 from detlab.data.split_names import ALL
 from detlab.data.splits import unseen_part
 from detlab.datamodules.base import DetectionDataModule
-from detlab.datamodules.settings import DataSettings
 from detlab.errors import DetlabError
 from detlab.evaluation.predictions import write_predictions
 from detlab.inference.searcher import Searcher
@@ -76,7 +76,7 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
         raise DetlabError("ignore_unknown only affects a file of predictions; leave it out.")
     search = Search.parse({key: values[key] for key in Search.model_fields})
     checkpoint = open_weights(config.weights)
-    if checkpoint.published and not config.data:
+    if "format" not in checkpoint.data and not config.data:
         raise DetlabError(f"{config.weights} comes with no dataset; add data.root=PATH.")
     # Weights that were scored in float32 are scored so again, on any device.
     detector = checkpoint.detector()

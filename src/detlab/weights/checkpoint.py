@@ -12,6 +12,7 @@ from torch import Tensor
 
 from detlab import __version__
 from detlab.data.pipeline.resize import Resize
+from detlab.data.settings import DataSettings
 from detlab.data.table import Classes, Id
 from detlab.errors import DetlabError
 from detlab.files import atomic_write
@@ -48,10 +49,7 @@ class Checkpoint:
 
     @property
     def resize(self) -> Resize:
-        """As in validation, which takes the largest of a range of sizes."""
-        data, size = self.data, self.data["size"]
-        largest = size if isinstance(size, int) else max(size)
-        return Resize(largest, data["resize"], data.get("max_size"), data.get("convention", "detlab"))
+        return DataSettings.parse(self.data).resize_rule
 
     @property
     def published(self) -> bool:

@@ -9,8 +9,10 @@ from torch import Tensor
 
 from detlab.data.text import read_json
 from detlab.errors import DetlabError, suggest
+from detlab.runs import RunFolder
 from detlab.weights.checkpoint import Checkpoint, read_file
 from detlab.weights.downloads import from_hub, from_url
+from detlab.weights.exported import Exported, export_in
 from detlab.weights.published.catalogue import CATALOGUE, is_name
 from detlab.weights.published.conversion import Tensors, converted
 from detlab.weights.published.effdet import convert_effdet, is_effdet
@@ -23,7 +25,7 @@ REMEDY = "check the name, or give weights= a copy on this machine"
 
 
 def open_weights(weights: str) -> Checkpoint:
-    """A run folder or its checkpoint; or published weights, by their name, their folder or their file."""
+    """A run folder, its checkpoint or an export; or published weights, by their name, their folder or their file."""
     if is_name(weights):
         url = CATALOGUE[weights].url if weights in CATALOGUE else None
         return (
@@ -32,6 +34,8 @@ def open_weights(weights: str) -> Checkpoint:
             else _folder(partial(from_hub, weights, remedy=REMEDY), weights)
         )
     path = Path(weights)
+    if not (RunFolder(path).best.exists() or (path / CONFIG).exists()) and (export := export_in(path)):
+        return Exported.open(export)
     folder = path.parent if path.name in TENSOR_FILES else path
     if (folder / CONFIG).is_file():
         return _folder(lambda name: folder / name if (folder / name).is_file() else None, folder)

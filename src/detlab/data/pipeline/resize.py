@@ -40,6 +40,11 @@ class Resize:
         return 1 if self.mode == "stretch" else SIZE_MULTIPLE
 
     @property
+    def is_fixed(self) -> bool:
+        """Whether every image is padded to the same shape."""
+        return self.mode == "stretch" or (self.convention, self.mode) == ("effdet", "longest")
+
+    @property
     def antialiases(self) -> bool:
         return self.convention != "torchvision"
 

@@ -61,6 +61,7 @@ class Localiser(Detector):
     """The whole image is the one window. It learns the largest object, and finds one box."""
 
     family = "whole_image"
+    sees_padding = True
 
     def __init__(self, parts: Parts, level: int, width: int, cells: int, score_threshold: float) -> None:
         super().__init__()

@@ -7,6 +7,9 @@ from torch import Tensor, nn
 
 from detlab.models.dense.heads import as_rows, output_conv
 from detlab.models.layers import conv_norm, conv_norm_act
+from detlab.ops.portable import exporting
+
+DOUBLINGS = 10  # for maps of up to 1,024 cells a side
 
 
 class CornerMaps(NamedTuple):
@@ -20,6 +23,12 @@ class CornerMaps(NamedTuple):
 
 def corner_pool(x: Tensor, dim: int, towards_end: bool) -> Tensor:
     """The maximum of each cell and all those after it along `dim`, or else of all those before it."""
+    if exporting():  # ONNX has no cumulative maximum, so each cell's reach doubles until it spans any map
+        cells = torch.arange(x.shape[dim])
+        for shift in (2**power for power in range(DOUBLINGS)):
+            others = (cells + shift).minimum(cells[-1]) if towards_end else (cells - shift).clamp(min=0)
+            x = x.maximum(x.index_select(dim, others))
+        return x
     return x.flip(dim).cummax(dim).values.flip(dim) if towards_end else x.cummax(dim).values
 
 

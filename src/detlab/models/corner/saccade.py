@@ -25,6 +25,7 @@ from detlab.models.losses.focal import FocalLoss
 from detlab.models.parts import Parts
 from detlab.ops.boxes import centres_and_sizes
 from detlab.ops.nms import nms
+from detlab.ops.portable import exporting
 from detlab.settings import Share
 from detlab.structures import BACKGROUND, Batch, Detections, Regions, Targets
 
@@ -171,7 +172,7 @@ class CornerNetSaccade(CornerNet):
         rows = []  # x and y in a view, size class, rank, and view
         for view, found in enumerate(first):
             sure = found.at(found.scores > self.attention_threshold)
-            columns = size_classes(sure.boxes), 1 + sure.scores, torch.full_like(sure.scores, view)
+            columns = size_classes(sure.boxes).float(), 1 + sure.scores, torch.full_like(sure.scores, view)
             rows.append(torch.column_stack([centres_and_sizes(sure.boxes)[0], *columns]))
         for size_class, (logits, level) in enumerate(zip(attention, self.neck.levels, strict=True)):
             scores = logits.float().sigmoid()
@@ -180,12 +181,18 @@ class CornerNetSaccade(CornerNet):
             )
             cells, ranks = peaks.nonzero(), scores[peaks]
             points = (cells[:, 1:].flip(1) + 0.5) * level.stride
-            rows.append(torch.column_stack([points, torch.full_like(ranks, size_class), ranks, cells[:, 0]]))
+            rows.append(
+                torch.column_stack([points, torch.full_like(ranks, size_class), ranks, cells[:, 0].float()])
+            )
         points, classes, ranks, of_view = torch.cat(rows).split([2, 1, 1, 1], dim=1)
         whole = views.sides[of_view[:, 0].long()]
         windows = Windows.around(points * whole / self.view, whole * 2**classes / SMALL_ZOOM, extent)
         kept = nms(windows.boxes, ranks[:, 0], classes[:, 0].long(), SAME_PLACE_IOU, self.crops)
-        return Windows(windows.corners[kept], windows.sides[kept])
+        corners, sides = windows.corners[kept], windows.sides[kept]
+        if exporting():  # it looks as often whatever it sees, and the spare windows lie far outside the image
+            spare = (0, 0, 0, self.crops - len(kept))
+            corners, sides = F.pad(corners, spare, value=1e5), F.pad(sides, spare, value=1)
+        return Windows(corners, sides)
 
     def in_image(self, found: Detections, window: Tensor, extent: Tensor) -> Detections:
         """A box that touches the window's edge may be part of an object, and goes unless the image ends there too."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -9,6 +10,7 @@ from detlab.models.backbones.base import Backbone
 from detlab.models.necks.base import projection
 from detlab.models.necks.pyramid import Pyramid, coarsen
 from detlab.models.necks.single import MapStride, OneMapNeck, only_level
+from detlab.ops.portable import exporting
 from detlab.structures import SMALLEST_SIDE, Level
 
 
@@ -33,10 +35,14 @@ class ImagePyramid(OneMapNeck, Pyramid):
         pixels = backbone.normalise(images, sizes)
         maps: list[Tensor] = []
         for scale in self.scales:
-            if maps and scale * min(pixels.shape[2:]) < self.smallest:
+            if maps and not exporting() and scale * min(pixels.shape[2:]) < self.smallest:
                 maps.append(coarsen(maps[-1], 1))
-            else:
-                maps.append(self.projection(backbone.features(_rescale(pixels, scale))[0]))
+                continue
+            x = self.projection(backbone.features(_rescale(pixels, scale))[0])
+            if maps and exporting():  # it has to hold both ways
+                too_small = scale * torch.tensor([*pixels.shape[2:]]).min() < self.smallest
+                x = torch.where(too_small, coarsen(maps[-1], 1), x)
+            maps.append(x)
         return self.select(maps)
 
 

@@ -26,6 +26,7 @@ def class_layer(width: int, bias: Tensor) -> nn.Linear:
 
 class QueryDetector(Detector):
     family = "query"
+    sees_padding = True
 
     def __init__(
         self,

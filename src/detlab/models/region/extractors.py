@@ -15,6 +15,7 @@ from detlab.models.backbones.base import Backbone
 from detlab.models.necks.augfpn import AdaptiveSpatialFusion
 from detlab.models.necks.base import Fusion, Neck, linear_conv, projection
 from detlab.ops.boxes import area
+from detlab.ops.portable import exporting
 from detlab.ops.roi import SAMPLES, Maps
 from detlab.structures import Batch
 
@@ -156,7 +157,8 @@ class RoIPool(Pooling):
 
 def _max_pool(x: Tensor, regions: Tensor, size: int, scale: float) -> Tensor:
     """torchvision takes both corners as cells to include, so it is given the first and last cell of each box."""
-    first = (regions[:, 1:3] * scale).round().clamp(min=0).minimum(regions.new_tensor(x.shape[:1:-1]) - 1)
+    extent = torch.tensor([x.shape[3], x.shape[2]], device=x.device)
+    first = (regions[:, 1:3] * scale).round().clamp(min=0).minimum(extent - 1)
     last = ((regions[:, 3:] * scale).round() - 1).maximum(first)
     return ops.roi_pool(x, torch.cat([regions[:, :1], first, last], 1), size)
 
@@ -210,6 +212,7 @@ class PositionSensitivePooling(Pooling):
         super().__init__(neck, channels or 10, **options)
         scores = linear_conv(neck.levels[0].channels, self.channels * (self.size * subcells) ** 2, 1)
         self.projection, self.subcells = nn.Sequential(nn.ReLU(), scores), subcells
+        self.interpolate = interpolate
         self.operation = partial(ops.ps_roi_align, sampling_ratio=SAMPLES) if interpolate else ops.ps_roi_pool
 
     def projected(self, maps: Maps) -> Maps:
@@ -217,4 +220,9 @@ class PositionSensitivePooling(Pooling):
         return Maps(finer, [stride / self.subcells for stride in maps.strides])
 
     def read(self, maps: Maps, boxes: Tensor, images: Tensor, levels: Tensor) -> Tensor:
+        if (
+            exporting() and self.interpolate
+        ):  # ONNX has no such operation, but it is RoIAlign on a map for each bin
+            by_bin = [x[0].unflatten(0, (self.channels, -1)).transpose(0, 1) for x in maps.maps]
+            return Maps(by_bin, maps.strides).align(boxes, images, levels, self.size, image_per_bin=True)
         return maps.pool(self.operation, boxes, images, levels, self.size)

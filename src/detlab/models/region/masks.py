@@ -131,11 +131,10 @@ class MaskDetector(RegionDetector):
     @torch.no_grad()
     def predict(self, batch: Batch) -> list[Detections]:
         scene, detections = self.scene(batch), []
-        pool, side = self.mask_extractor.over(scene), 2 * self.mask_extractor.bins[0]
+        pool = self.mask_extractor.over(scene)
         for index, found in enumerate(self.detect(scene)):
-            masks = found.scores.new_zeros(0, side, side)
-            if len(found.scores):
-                pooled = pool(found.boxes, torch.full_like(found.labels, index))
-                masks = self.mask_head(pooled, self.spare + found.labels).sigmoid()
-            detections.append(replace(found, masks=masks))
+            # One region more, since not every layer takes none.
+            boxes, labels = F.pad(found.boxes, (0, 0, 0, 1)), F.pad(found.labels, (0, 1))
+            logits = self.mask_head(pool(boxes, torch.full_like(labels, index)), self.spare + labels)
+            detections.append(replace(found, masks=logits[:-1].sigmoid()))
         return detections

@@ -30,6 +30,7 @@ from detlab.models.region.proposals.base import Count, Proposals, Proposed
 from detlab.models.region.sampling import balanced_sample
 from detlab.ops.boxes import clip
 from detlab.ops.nms import nms
+from detlab.ops.portable import exporting
 from detlab.ops.roi import Maps
 from detlab.settings import Share
 from detlab.structures import BACKGROUND, Batch, Level, Regions
@@ -125,7 +126,7 @@ class RPN(Proposals):
             kept = nms(own, own_scores, grid.levels[own_rows], self.nms_iou, count)
             best_boxes.append(own[kept])
             best_scores.append(own_scores[kept])
-        regions = Regions.padded(best_boxes)
+        regions = Regions.padded(best_boxes, count if exporting() else None)
         most = regions.valid.shape[1]
         return regions, torch.stack([F.pad(each, (0, most - len(each))) for each in best_scores])
 

@@ -1,0 +1,49 @@
+"""Real images for calibrating, checking and timing a model: those of its own dataset, if that is still there."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from detlab.data.settings import DataSettings
+from detlab.data.source import Source
+from detlab.data.splits import load_splits, load_val
+from detlab.data.table import Annotations
+from detlab.errors import DetlabError
+from detlab.weights.checkpoint import Checkpoint
+
+log = logging.getLogger(__name__)
+
+
+def spread_rows(table: Annotations, count: int) -> list[int]:
+    return np.unique(np.linspace(0, len(table) - 1, count).astype(int)).tolist()
+
+
+def validation_images(checkpoint: Checkpoint, given: dict[str, Any]) -> Annotations:
+    try:
+        return load_val(_source(checkpoint, given))
+    except DetlabError as error:
+        if given:
+            raise
+        log.warning("Generated shapes stand in for real images. %s", error)
+        return load_val(Source(format="shapes"))
+
+
+def training_images(checkpoint: Checkpoint, given: dict[str, Any]) -> Annotations:
+    source = _source(checkpoint, given)
+    try:
+        return load_splits(source).train
+    except DetlabError:
+        if not given:
+            raise
+        return load_val(source)  # a dataset of one split, which is all that published weights may have
+
+
+def _source(checkpoint: Checkpoint, given: dict[str, Any]) -> Source:
+    if unused := given.keys() & DataSettings.model_fields.keys() - Source.model_fields.keys():
+        raise DetlabError(f"data.{min(unused)} comes with the weights here; leave it out.")
+    if given:
+        return DataSettings.parse({"pixel_range": checkpoint.data.get("pixel_range")} | given, "data")
+    if "format" not in checkpoint.data:
+        raise DetlabError("These weights come with no dataset; add data.root=PATH.")
+    return DataSettings.parse(checkpoint.data)

@@ -1,0 +1,64 @@
+"""INT8 for the convolutions, as pairs of quantising and dequantising nodes, which both runtimes fuse."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from detlab.data.pipeline.resize import padded
+from detlab.weights.exported import library
+
+BETWEEN_CONVOLUTIONS = ("Add", "Relu", "MaxPool", "Concat", "Resize")
+
+
+def quantised(one: onnx.ModelProto, images: Iterable[NDArray[np.uint8]], multiple: int) -> onnx.ModelProto:
+    """Of the graph for one image, with ranges from these, which are resized already."""
+    tools = library("onnxruntime.quantization")
+    feeds = (_feed(image, multiple) for image in images)
+
+    class Reader(tools.CalibrationDataReader):  # type: ignore[name-defined]
+        def get_next(self) -> dict[str, Any] | None:
+            return next(feeds, None)
+
+    with tempfile.TemporaryDirectory() as folder:
+        target = Path(folder, "int8.onnx")
+        tools.quantize_static(
+            one,
+            target,
+            Reader(),
+            nodes_to_quantize=_inner_nodes(one.graph),
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights, since a CPU without VNNI saturates on sums of 8-bit ones
+            activation_type=tools.QuantType.QUInt8,
+            weight_type=tools.QuantType.QInt8,
+            # The mean of each image's extremes, so that one outlier does not coarsen every step.
+            extra_options={"CalibMovingAverage": True},
+        )
+        return onnx.load(target)
+
+
+def _feed(image: NDArray[np.uint8], multiple: int) -> dict[str, Any]:
+    size = np.array(image.shape[:2])
+    rows, columns = padded(size, multiple) - size
+    return {"image": np.pad(image, [(0, rows), (0, columns), (0, 0)])[None], "size": size[None]}
+
+
+def _inner_nodes(graph: onnx.GraphProto) -> list[str]:
+    """The convolutions that lead to another, and what joins them. The last ones give boxes, and need their digits."""
+    ends = ("Shape", "Size", "TopK", "NonMaxSuppression")
+    after, before = set(), set()
+    for node in graph.node:
+        if node.op_type == "Conv" or (node.op_type in BETWEEN_CONVOLUTIONS and after & set(node.input)):
+            after.update(node.output)
+    chosen = []
+    for node in reversed(graph.node):
+        leads_on = bool(before & set(node.output))
+        if node.op_type == "Conv" or (leads_on and node.op_type not in ends):
+            before.update(node.input)
+        if leads_on and after & set(node.output):
+            chosen.append(node.name)
+    return chosen
