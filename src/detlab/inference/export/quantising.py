@@ -10,13 +10,19 @@ import onnx
 from numpy.typing import NDArray
 
 from detlab.data.pipeline.resize import padded
+from detlab.inference.export.tracing import quietly
 from detlab.weights.exported import library
 
 BETWEEN_CONVOLUTIONS = ("Add", "Relu", "MaxPool", "Concat", "Resize")
 
 
-def quantised(one: onnx.ModelProto, images: Iterable[NDArray[np.uint8]], multiple: int) -> onnx.ModelProto:
-    """Of the graph for one image, with ranges from these, which are resized already."""
+def quantised(
+    one: onnx.ModelProto, images: Iterable[NDArray[np.uint8]], multiple: int, outputs_too: bool
+) -> onnx.ModelProto:
+    """Of the graph for one image, with ranges from these, which are resized already.
+
+    ONNX Runtime needs a convolution's `outputs_too` in INT8. OpenVINO is quicker and closer with the inputs alone.
+    """
     tools = library("onnxruntime.quantization")
     feeds = (_feed(image, multiple) for image in images)
 
@@ -24,19 +30,23 @@ def quantised(one: onnx.ModelProto, images: Iterable[NDArray[np.uint8]], multipl
         def get_next(self) -> dict[str, Any] | None:
             return next(feeds, None)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, quietly():
         target = Path(folder, "int8.onnx")
         tools.quantize_static(
             one,
             target,
             Reader(),
-            nodes_to_quantize=_inner_nodes(one.graph),
+            nodes_to_quantize=_inner_nodes(one.graph) if outputs_too else None,
+            op_types_to_quantize=None if outputs_too else ["Conv"],
             per_channel=True,
             reduce_range=True,  # 7-bit weights, since a CPU without VNNI saturates on sums of 8-bit ones
             activation_type=tools.QuantType.QUInt8,
             weight_type=tools.QuantType.QInt8,
             # The mean of each image's extremes, so that one outlier does not coarsen every step.
-            extra_options={"CalibMovingAverage": True},
+            extra_options={
+                "CalibMovingAverage": True,
+                "OpTypesToExcludeOutputQuantization": [] if outputs_too else ["Conv"],
+            },
         )
         return onnx.load(target)
 

@@ -46,7 +46,7 @@ def traced(detector: Detector, resize: Resize) -> onnx.ModelProto:
     height, width = (resize.size, resize.size) if resize.is_fixed else TRACED_SIZE
     sides = {} if resize.is_fixed else dict.fromkeys((1, 2), torch.export.Dim.DYNAMIC)
     example = torch.zeros(1, height, width, 3, dtype=torch.uint8), torch.tensor([[height, width]])
-    with _symbolic_lengths(), _quietly(), torch.no_grad():
+    with _symbolic_lengths(), quietly(), torch.no_grad():
         program = torch.onnx.export(
             _OneImage(detector).eval().requires_grad_(False),
             example,
@@ -76,8 +76,8 @@ def _symbolic_lengths() -> Iterator[None]:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
-    """The exporter's remarks concern our code, and the export is checked afterwards."""
+def quietly() -> Iterator[None]:
+    """The libraries' remarks concern our code, and the export is checked afterwards."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -49,7 +49,7 @@ def write_export(
     resize, path = checkpoint.resize, folder / FILES[form]
     one, multiple = traced(detector, resize), padding_multiple(detector, resize)
     if calibration:
-        one = quantised(one, calibration, multiple)
+        one = quantised(one, calibration, multiple, outputs_too=form == "onnx")
     model = for_batches(one, multiple, resize.size if resize.mode == "stretch" else None)
     about = _about(checkpoint, detector) | facts | {"int8": bool(calibration), "runtime": form}
     if form == "onnx":
