@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("exports", nargs="*", type=Path)
     parser.add_argument("--images", type=int, default=12)
     arguments = parser.parse_args()
-    table = validation_images(Checkpoint.load(arguments.run), {})
+    table, _ = validation_images(Checkpoint.load(arguments.run), {})
     files = [Path(table.images.name(row)).read_bytes() for row in spread_rows(table, arguments.images)]
     contenders = {"torchvision": (in_torchvision, arguments.run)}
     contenders |= {str(weights): (in_detlab, weights) for weights in (arguments.run, *arguments.exports)}

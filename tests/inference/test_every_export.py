@@ -19,6 +19,7 @@ EXTERNAL_PROPOSALS = ["rcnn", "sppnet", "fast_rcnn"]
 STRETCHED = ("ssd", "ssdlite")
 CASES = [(model,) for model in MODELS if model not in EXTERNAL_PROPOSALS]
 CASES += [("faster_rcnn_vgg16",), ("sliding_cnn", "model.whole_image=true")]
+CASES += [("centernet", "nms=cover", "neck=single"), ("centernet", "nms=soft_linear", "neck=augfpn")]
 
 
 def noise(seed, height, width):
@@ -76,7 +77,9 @@ def test_an_export_matches_on_other_shapes_in_a_batch_and_with_nothing_to_find(c
     twin = noise(3, *shapes[0])
 
     # A threshold that one image's best misses, and the others' reach.
-    bests = [float(detector.predict(batch_of([each], multiple))[0].scores.max()) for each in (*images, twin)]
+    bests = [
+        float(detector.predict(batch_of([each], multiple))[0].scores[:1].sum()) for each in (*images, twin)
+    ]
     if model != "rpn":
         detector.score_threshold = float(np.mean(sorted(bests)[:2]))
     exported = Exported.open(write_export(checkpoint, detector, tmp_path, "onnx", {}))

@@ -102,6 +102,8 @@ def test_what_an_export_cannot_do_is_said(exported, by_heart, tmp_path):
     assert "an export already" in command(
         "export", f"weights={path}", f"hydra.run.dir={tmp_path}/b", status=1
     )
+    with pytest.raises(detlab.DetlabError, match="export again with max_dets=300"):
+        detlab.load(path, max_dets=300)
     again = f"weights={by_heart[0].path}", f"hydra.run.dir={path.parent}"
     assert "would be overwritten" in command("export", *again, status=1)
     (tmp_path / "half.onnx").write_bytes(path.read_bytes()[:5000])
@@ -128,8 +130,11 @@ def test_compare_names_the_most_accurate_run_within_a_budget(by_heart, tmp_path,
         run = RunFolder(shutil.copytree(by_heart[0].path, tmp_path / name))
         run.write_config(run.read_config() | {"max_dets": latencies[name]})
         run.write_results(run.read_results() | {"mAP": score})
+    timing = {"timing": {"stand_in_images": False}}
     with monkeypatch.context() as patch:
-        patch.setattr(budget, "_command", lambda _, weights, *__: {"latency_ms": latencies[weights.name]})
+        patch.setattr(
+            budget, "_command", lambda _, weights, *__: timing | {"latency_ms": latencies[weights.name]}
+        )
         assert "within 50 ms as pytorch: fits," in command("compare", tmp_path, "--max-latency-ms", "50")
         assert "No run is within 5 ms" in command("compare", tmp_path, "--max-latency-ms=5", status=1)
     assert "--max-latency-ms 50" in command("compare", tmp_path, "--format", "onnx", status=1)

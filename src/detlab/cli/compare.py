@@ -76,7 +76,9 @@ def _flags(arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
 
 def _print_within_budget(comparison: Comparison, form: str, budget_ms: float) -> None:
     print()
+    timed = False
     for trial in trials(comparison, form, budget_ms):
+        timed |= trial.latency_ms is not None
         if trial.weights is None or trial.latency_ms is None:
             print(f"  Passed over: {trial.problem}")
         elif trial.latency_ms > budget_ms:
@@ -86,6 +88,8 @@ def _print_within_budget(comparison: Comparison, form: str, budget_ms: float) ->
             print(f"\nMost accurate within {budget_ms:g} ms as {form}: {trial.run.name}, {score}")
             print(f"It takes {trial.latency_ms:.1f} ms, as weights={short(trial.weights)}")
             return
+    if not timed:
+        raise DetlabError(f"No run could be timed as {form}; the reasons are above.")
     raise DetlabError(f"No run is within {budget_ms:g} ms as {form}; try a smaller model or data.size.")
 
 

@@ -22,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
 def _export(config: dict[str, Any], run: RunFolder) -> None:
     require_values(config, weights="outputs/RUN")
     require_no_run(run)
-    require_unused(*run.path.glob("model.*"))
+    require_unused(*run.path.glob("model.*"), run.path / "origin.json")
     results = run_rank(config, run)
     path, check = short(Path(results["path"])), results["check"]
     verdict = (

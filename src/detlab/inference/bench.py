@@ -38,7 +38,7 @@ class BenchConfig(PredictorSettings):
 def bench(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     config = BenchConfig.parse(values)
     checkpoint = open_weights(config.weights)
-    table = validation_images(checkpoint, config.data)
+    table, real = validation_images(checkpoint, config.data)
     tune_process()
     predictor = Predictor(checkpoint, config)
     searcher, device = predictor.searcher, predictor.device
@@ -70,6 +70,7 @@ def bench(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
             "precision": "int8" if exported and exported["int8"] else str(searcher.half or torch.float32)[6:],
             "input_size": sizes[typical_row(sizes)].tolist(),
             "batch": 1,
+            "stand_in_images": not real,
             "score_threshold": searcher.detector.score_threshold,
             "p95_ms": timing.p95_ms,
             "calls": timing.calls,

@@ -53,7 +53,7 @@ def measure_size(detect: Searcher, table: Annotations) -> dict[str, Any]:
     typical = typical_row(sizes)
     # The plain path, so that the count is the model's and not that of our shortcuts.
     with fast_path(False), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        detect(table.images.read(typical, tuple(sizes[typical])))
+        detect(table.images.read(typical, tuple(sizes[typical]) if detect.search.is_plain else None))
     return {
         "params": sum(parameter.numel() for parameter in detect.detector.parameters()),
         "gflops": counter.get_total_flops() / 1e9,

@@ -46,7 +46,7 @@ class Predictor:
 
     def __init__(self, checkpoint: Checkpoint, settings: PredictorSettings) -> None:
         detector = checkpoint.detector()
-        detector.max_dets = settings.max_dets or checkpoint.max_dets
+        detector.max_dets = checkpoint.cap(settings.max_dets, tiled=bool(settings.tile))
         self.device = _device(settings.device, detector.cpu_only)
         half = None if detector.cpu_only else _half(settings, checkpoint, self.device)
         self.classes = checkpoint.classes if detector.has_classes else Classes(("object",), ("object",))

@@ -1,13 +1,11 @@
 """What becomes of one image's overlapping detections of a class. Any model takes any of these."""
 
-import math
 from abc import ABC, abstractmethod
-from typing import Any
 
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from detlab.ops.nms import best_first, nms, soft_nms
+from detlab.ops.nms import Decay, best_first, nms, soft_nms
 from detlab.settings import Share
 from detlab.structures import Detections
 
@@ -38,39 +36,32 @@ class HardNMS(Suppression):
         return kept, found.scores[kept]
 
 
-class CoverNMS(HardNMS):
-    """DPM's rule: a box goes if a better one covers more than `iou` of its own area, however large that one is."""
-
-    def survivors(self, found: Detections, score_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
-        def kept(shares: Any) -> Any:
-            return 1.0 * (shares <= self.iou)
-
-        return soft_nms(
-            found.boxes, found.scores, found.labels, kept, score_threshold, limit, by_own_area=True
-        )
-
-
 class SoftNMS(Suppression):
     """Bodla et al., "Soft-NMS", 2017: an overlapped box loses score, and goes only below the model's threshold."""
 
-    @abstractmethod
-    def decay(self, overlaps: Any) -> Any: ...
+    decay: Decay
+    by_own_area = False
 
     def survivors(self, found: Detections, score_threshold: float, limit: int) -> tuple[Tensor, Tensor]:
-        return soft_nms(found.boxes, found.scores, found.labels, self.decay, score_threshold, limit)
+        return soft_nms(
+            found.boxes, found.scores, found.labels, self.decay, score_threshold, limit, self.by_own_area
+        )
 
 
 class LinearSoftNMS(SoftNMS):
     def __init__(self, *, iou: Share = 0.3) -> None:
-        self.iou = iou
-
-    def decay(self, overlaps: Any) -> Any:
-        return 1 - overlaps * (overlaps > self.iou)
+        self.decay = Decay(above=iou)
 
 
 class GaussianSoftNMS(SoftNMS):
     def __init__(self, *, sigma: PositiveFloat = 0.5) -> None:
-        self.sigma = sigma
+        self.decay = Decay(steepness=1 / sigma)
 
-    def decay(self, overlaps: Any) -> Any:
-        return math.exp(-1 / self.sigma) ** (overlaps * overlaps)
+
+class CoverNMS(SoftNMS):
+    """DPM's rule: a box goes if a better one covers more than `iou` of its own area, however large that one is."""
+
+    by_own_area = True
+
+    def __init__(self, *, iou: Share = 0.5) -> None:
+        self.decay = Decay(above=iou, removes=True)

@@ -1,19 +1,28 @@
 """Non-maximum suppression."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from detlab.ops.boxes import area, intersection
 from detlab.ops.portable import exporting
 
-type Decay = Callable[[Any], Any]
-"""From overlaps to what the scores are multiplied by, on arrays and tensors alike."""
+
+class Decay(NamedTuple):
+    """What a better box's overlap does to a score. Plain numbers, so that an export can hold them."""
+
+    above: float = 1.0  # an overlap beyond this takes its own share of the score
+    removes: bool = False  # or all of it
+    steepness: float = 0.0  # of a Gaussian, which acts at any overlap
+
+    def factors(self, overlaps: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self.steepness:
+            return np.exp(overlaps**2 * -self.steepness)
+        return np.where(overlaps > self.above, 0 if self.removes else 1 - overlaps, 1)
 
 
 def best_first(scores: Tensor, limit: int) -> Tensor:
@@ -54,7 +63,10 @@ def soft_nms(
     so this runs on the host, where small steps are cheap. `by_own_area` divides an overlap by the worse box's area.
     """
     if exporting():
-        return _soft_nms_by_table(boxes, scores, labels, decay, threshold, limit, by_own_area)
+        never_empty = F.pad(boxes, (0, 0, 0, 1)), F.pad(scores, (0, 1)), F.pad(labels, (0, 1))
+        chosen, decayed = torch.ops.detlab.soft_nms(*never_empty, *decay, by_own_area, limit)
+        passed = (decayed > threshold).nonzero()[:, 0]
+        return chosen[passed], decayed[passed]
     order = labels.argsort(stable=True)
     (x1, y1, x2, y2), classes = boxes[order].T.contiguous().numpy(force=True), labels[order].numpy(force=True)
     left, areas = scores[order].numpy(force=True), (x2 - x1) * (y2 - y1)
@@ -68,29 +80,6 @@ def soft_nms(
         height = np.minimum(y2[own], y2[best]) - np.maximum(y1[own], y1[best])
         overlap = np.maximum(width, 0) * np.maximum(height, 0)
         whole = areas[own] if by_own_area else areas[own] + areas[best] - overlap
-        left[own] *= decay(overlap / np.maximum(whole, 1e-12))
+        left[own] *= decay.factors(overlap / np.maximum(whole, 1e-12))
         left[best] = 0
     return order[kept], scores.new_tensor(final)
-
-
-def _soft_nms_by_table(
-    boxes: Tensor,
-    scores: Tensor,
-    labels: Tensor,
-    decay: Decay,
-    threshold: float,
-    limit: int,
-    by_own_area: bool,
-) -> tuple[Tensor, Tensor]:
-    """A graph's loop is slow for each operation in it, so every pair's decay is found beforehand."""
-    boxes, scores, labels = (
-        F.pad(boxes, (0, 0, 0, 1)),
-        F.pad(scores, (0, 1)),
-        F.pad(labels, (0, 1)),
-    )  # never empty
-    overlap, areas, rows = intersection(boxes[:, None], boxes), area(boxes), torch.arange(len(scores))
-    whole = areas if by_own_area else areas[:, None] + areas - overlap
-    decays = torch.where(labels[:, None] == labels, decay(overlap / whole.clamp(min=1e-12)), 1.0)
-    kept, final = torch.ops.detlab.soft_nms(decays * (rows[:, None] != rows), scores, limit)
-    passed = (final > threshold).nonzero()[:, 0]
-    return kept[passed], final[passed]

@@ -1,16 +1,14 @@
 """Scoring a checkpoint, by the very path that validation takes during training."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from detlab.data.class_map import ClassMap
-from detlab.data.dataset import open_dataset
-from detlab.data.settings import DataSettings
-from detlab.data.split_names import ALL
+from detlab.data.inheriting import inherited_settings
 from detlab.data.splits import unseen_part
 from detlab.datamodules.base import DetectionDataModule
 from detlab.errors import DetlabError
@@ -28,16 +26,7 @@ from detlab.training.hardware import autocast_type, build_trainer, cores_shared,
 from detlab.training.module import ValidationModule
 from detlab.weights.opening import open_weights
 
-# The settings that belong to the model, and so hold on any dataset.
-MODEL_BOUND = ("size", "resize", "max_size", "convention", "pixel_range", "classes", "split_seed")
-TRAINING_ONLY = (
-    "batch_size",
-    "repeat_threshold",
-    "epochs",
-    "limit_train",
-    "labelled_images",
-    "labelled_ratio",
-)
+log = logging.getLogger(__name__)
 
 
 class SearchModule(ValidationModule):
@@ -78,6 +67,10 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     checkpoint = open_weights(config.weights)
     if "format" not in checkpoint.data and not config.data:
         raise DetlabError(f"{config.weights} comes with no dataset; add data.root=PATH.")
+    if "format" not in checkpoint.data and not checkpoint.published:
+        log.warning(
+            "This export has no origin.json beside it, so any images that it learned from are scored too."
+        )
     # Weights that were scored in float32 are scored so again, on any device.
     detector = checkpoint.detector()
     usual = {"precision": "auto" if checkpoint.mixed_precision else 32}
@@ -87,8 +80,8 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     if detector.cpu_only and device_type(hardware) != "cpu":
         raise DetlabError("This model runs on the CPU alone; leave trainer.accelerator out.")
     trainer = build_trainer(hardware)
-    data = DetectionDataModule(**_data_settings(checkpoint.data, config.data))
-    detector.max_dets = max_dets = config.max_dets or checkpoint.max_dets
+    data = DetectionDataModule(**inherited_settings(checkpoint.data, config.data))
+    detector.max_dets = max_dets = checkpoint.cap(config.max_dets, tiled=bool(search.tile))
     config = config.model_copy(update={"proposals": config.proposals or not detector.has_classes})
     classes = (
         ClassMap(checkpoint.classes, config.class_map, checkpoint.published) if detector.has_classes else None
@@ -112,39 +105,3 @@ def evaluate_weights(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
         score_and_report(data.val, module.predictions, config, max_dets, run) if data.val.labelled else {}
     )
     return results | {"dataset": {"val": describe_split(data.val, data.settings.limit_val)}}
-
-
-def _data_settings(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    if useless := [key for key in given if key in TRAINING_ONLY]:
-        raise DetlabError(f"data.{useless[0]} only affects training; leave it out.")
-    same_format = "format" in stored and given.get("format", "auto") in ("auto", stored["format"])
-    same_place = same_format and all(
-        _same_path(given[key], stored[key]) for key in ("root", "annotations") if key in given
-    )
-    kept = dict(stored) if same_place else {key: stored[key] for key in MODEL_BOUND if key in stored}
-    if same_format and not same_place:
-        if "root" not in given:  # other labels for the same images
-            kept |= {key: stored[key] for key in ("root", "images")}
-        # In a copy of a dataset that was trained on as trainval, the usual validation split has been seen.
-        names = {key: stored[key] for key in ("train", "val") if stored[key] not in (None, ALL)}
-        if names and _has_splits(kept | names | given):
-            kept |= names
-    if "val" in given:
-        kept["limit_val"] = None
-    if "resize" in given:
-        kept["max_size"] = None
-    if same_place:
-        given = given | {"format": stored["format"]}
-    return kept | {"workers": "auto"} | given
-
-
-def _same_path(given: str | None, stored: str | None) -> bool:
-    return given == stored or bool(given and stored and Path(given).resolve() == Path(stored).resolve())
-
-
-def _has_splits(settings: dict[str, Any]) -> bool:
-    try:
-        dataset = open_dataset(DataSettings.parse(settings, "data"))
-        return bool(dataset.val_names())
-    except DetlabError:
-        return False

@@ -56,6 +56,10 @@ class Checkpoint:
         """Whether it is converted, and so comes with no dataset."""
         return "format" not in self.data
 
+    def cap(self, asked: int | None, tiled: bool) -> int:
+        """The `max_dets` to predict with."""
+        return asked or self.max_dets
+
     def save(self, path: Path) -> None:
         content = {field.name: getattr(self, field.name) for field in fields(self)}
         try:

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -94,9 +95,9 @@ class Exported(Checkpoint):
             raise DetlabError(
                 f"{path} was written by a later detlab ({about['detlab']}); upgrade to open it."
             )
-        if (beside := path.with_name(ORIGIN)).is_file():
-            origin = json.loads(beside.read_bytes())
-            origin = origin if origin["id"] == about["id"] else {}
+        with suppress(OSError, ValueError):
+            origin = json.loads(path.with_name(ORIGIN).read_bytes())
+        origin = origin if origin.get("id") == about["id"] else {}
         return cls(
             architecture={},
             choices=about["choices"],
@@ -118,6 +119,13 @@ class Exported(Checkpoint):
     @property
     def published(self) -> bool:
         return bool(self.about["published"])
+
+    def cap(self, asked: int | None, tiled: bool) -> int:
+        if asked and asked > self.max_dets and not tiled:
+            raise DetlabError(
+                f"This export finds at most {self.max_dets} objects; export again with max_dets={asked}."
+            )
+        return super().cap(asked, tiled)
 
     def detector(self) -> Detector:
         return ExportedDetector(self.run, self.about)

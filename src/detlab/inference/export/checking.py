@@ -46,6 +46,9 @@ def agreement(original: Searcher, exported: Searcher, images: Iterable[Pixels], 
             score_gaps = (best.scores[:, None] - other.scores).abs()
             same = (iou(best.boxes[:, None], other.boxes) > least_iou) | (box_gaps < 0.1)
             same &= (best.labels[:, None] == other.labels) & (score_gaps < most_score)
+            if best.masks is not None and other.masks is not None:
+                rows, others = same.nonzero().unbind(1)
+                same[rows, others] = (best.masks[rows] - other.masks[others]).abs().mean((1, 2)) < most_score
             found.append(same.any(1))
             if same.any():
                 rows = same.any(1).nonzero()[:, 0]

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -20,7 +19,7 @@ from detlab.ops.tuning import tune_process
 from detlab.runs import RunFolder
 from detlab.settings import Settings
 from detlab.weights.checkpoint import Checkpoint
-from detlab.weights.exported import ORIGIN, Exported
+from detlab.weights.exported import FILES, ORIGIN, Exported
 from detlab.weights.opening import open_weights
 
 log = logging.getLogger(__name__)
@@ -47,25 +46,26 @@ def export(values: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     require_exportable(checkpoint, detector)
     detector.max_dets = config.max_dets or checkpoint.max_dets
     calibration = _calibration_images(checkpoint, config) if config.int8 else []
-    table = validation_images(checkpoint, config.data)
+    table, _ = validation_images(checkpoint, config.data)
     tune_process()
     original = Searcher(detector, checkpoint.resize, torch.device("cpu"), None)
     log.info("Exporting, which takes a minute or so.")
-    path = write_export(
-        checkpoint, detector, run.path, config.format, measure_size(original, table), calibration
-    )
-
     images = other_shapes([table.images.read(row) for row in spread_rows(table, CHECKED_IMAGES)])
-    check = agreement(
-        original, replace(original, detector=Exported.open(path).detector()), images, config.int8
-    )
-    if check.found_again < LEAST_FOUND_AGAIN and not config.int8:
-        for file in (path, path.with_suffix(".bin"), path.with_name(ORIGIN)):
-            Path(file).unlink(missing_ok=True)
-        raise DetlabError(
-            f"The export found only {check.found_again:.0%} of the original's detections again, so it was removed; "
-            "try the other format, or use detlab.load."
+    try:
+        facts = measure_size(original, table)
+        path = write_export(checkpoint, detector, run.path, config.format, facts, calibration)
+        check = agreement(
+            original, replace(original, detector=Exported.open(path).detector()), images, config.int8
         )
+        if check.found_again < LEAST_FOUND_AGAIN and not config.int8:
+            raise DetlabError(
+                f"The export found only {check.found_again:.0%} of the original's detections again, so it was removed; "
+                "try the other format, or use detlab.load."
+            )
+    except BaseException:  # no unchecked file is left
+        for name in (*FILES.values(), "model.bin", ORIGIN):
+            (run.path / name).unlink(missing_ok=True)
+        raise
     if check.found_again < LEAST_FOUND_AGAIN:
         log.warning("INT8 changes many of this model's detections; score it before you use it.")
     return {

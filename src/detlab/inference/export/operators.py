@@ -23,20 +23,42 @@ def _nms(boxes: FLOAT, scores: FLOAT, iou: float, limit: int) -> INT64:
 
 
 @script()
-def _choosing(decays: FLOAT, scores: FLOAT, limit: INT64) -> tuple[INT64, FLOAT]:
-    """Row i of `decays` is what choosing box i multiplies every score by, its own by zero."""
+def _choosing(
+    boxes: FLOAT, scores: FLOAT, labels: INT64, settings: FLOAT, limit: INT64
+) -> tuple[INT64, FLOAT]:
+    """The loop of `ops.nms.soft_nms`. `settings` are its decay's three and `by_own_area`, as numbers."""
+    above, removes, steepness, by_own_area = op.Split(settings, num_outputs=4)
+    x1, y1, x2, y2 = op.Split(op.Transpose(boxes), num_outputs=4)
+    areas = (x2 - x1) * (y2 - y1)
     chosen = op.Slice(op.ArgMax(scores), [0], [0])
     decayed = op.Slice(scores, [0], [0])
     for _ in range(limit):
         best = op.ArgMax(scores)
         chosen = op.Concat(chosen, best, axis=0)
         decayed = op.Concat(decayed, op.Gather(scores, best), axis=0)
-        scores = scores * op.Squeeze(op.Gather(decays, best), [0])
+        width = op.Min(x2, op.Gather(x2, best, axis=1)) - op.Max(x1, op.Gather(x1, best, axis=1))
+        height = op.Min(y2, op.Gather(y2, best, axis=1)) - op.Max(y1, op.Gather(y1, best, axis=1))
+        inside = op.Relu(width) * op.Relu(height)
+        whole = areas + (1.0 - by_own_area) * (op.Gather(areas, best, axis=1) - inside)
+        share = op.Where(op.Equal(labels, op.Gather(labels, best)), inside / op.Max(whole, 1e-12), 0.0)
+        cut = op.Where(share > above, 1.0 - op.Max(share, removes), 1.0)
+        factors = op.Squeeze(cut * op.Exp(-steepness * share * share), [0])
+        scores = op.ScatterElements(scores * factors, best, op.Constant(value_floats=[0.0]))
     return chosen, decayed
 
 
-def _soft_nms(decays: FLOAT, scores: FLOAT, limit: int) -> tuple[INT64, FLOAT]:
-    return _choosing(decays, scores, op.Constant(value_int=limit))
+def _soft_nms(
+    boxes: FLOAT,
+    scores: FLOAT,
+    labels: INT64,
+    above: float,
+    removes: bool,
+    steepness: float,
+    by_own_area: bool,
+    limit: int,
+) -> tuple[INT64, FLOAT]:
+    settings = op.Constant(value_floats=[float(each) for each in (above, removes, steepness, by_own_area)])
+    return _choosing(boxes, scores, labels, settings, op.Constant(value_int=limit))
 
 
 def _roi_pool(x: FLOAT, regions: FLOAT, scale: float, height: int, width: int) -> tuple[FLOAT, FLOAT]:

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from detlab import __version__
 from detlab.errors import DetlabError
 from detlab.files import write_json
@@ -47,7 +49,12 @@ def write_export(
     from detlab.inference.export.tracing import padding_multiple, traced
 
     resize, path = checkpoint.resize, folder / FILES[form]
-    one, multiple = traced(detector, resize), padding_multiple(detector, resize)
+    try:
+        one, multiple = traced(detector, resize), padding_multiple(detector, resize)
+    except torch.onnx.OnnxExporterError as error:
+        raise DetlabError(
+            "A part of this model has no form in ONNX, and --debug shows which; choose another, or use detlab.load."
+        ) from error
     if calibration:
         one = quantised(one, calibration, multiple, outputs_too=form == "onnx")
     model = for_batches(one, multiple, resize.size if resize.mode == "stretch" else None)

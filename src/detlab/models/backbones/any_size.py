@@ -7,6 +7,8 @@ import torch
 from timm.models.swin_transformer import SwinTransformerBlock
 from torch import Tensor, nn
 
+from detlab.ops.portable import cells, shortfall
+
 ODD_SIZES = ((33, 47), (70, 150))
 
 
@@ -34,7 +36,9 @@ class AnySize(nn.Module):
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         height, width = pixels.shape[2:]
-        pixels = nn.functional.pad(pixels, (0, -width % self.multiple, 0, -height % self.multiple))
+        pixels = nn.functional.pad(
+            pixels, (0, shortfall(width, self.multiple), 0, shortfall(height, self.multiple))
+        )
         padded = pixels.shape[2:]
         maps = self.model(_resized(pixels, self.only_size or [round(side * self.zoom) for side in padded]))
         fitted = []
@@ -42,7 +46,7 @@ class AnySize(nn.Module):
             x = x.permute(0, 3, 1, 2) if self.channels_last else x
             if self.only_size:
                 x = _resized(x, [side // stride for side in padded])
-            fitted.append(x[:, :, : -(-height // stride), : -(-width // stride)])
+            fitted.append(x[:, :, : cells(height, stride), : cells(width, stride)])
         return fitted
 
 
@@ -67,8 +71,8 @@ class PaddedSwinBlock(SwinTransformerBlock):
 
     def _attn(self, x: Tensor) -> Tensor:
         height, width = x.shape[1:3]
-        padding = (0, 0, 0, -width % self.window_size[1], 0, -height % self.window_size[0])
-        return super()._attn(nn.functional.pad(x, padding))[:, :height, :width]
+        padding = (0, 0, 0, shortfall(width, self.window_size[1]), 0, shortfall(height, self.window_size[0]))
+        return super()._attn(nn.functional.pad(x, padding)).narrow(1, 0, height).narrow(2, 0, width)
 
 
 def _takes_odd_sizes(network: nn.Module) -> bool:

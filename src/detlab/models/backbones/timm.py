@@ -12,7 +12,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import Conv2dSame, LayerNorm2d, pad_same
+from timm.layers import Conv2dSame, LayerNorm2d
 from timm.models import FeatureListNet
 from timm.models.efficientnet import EfficientNetFeatures
 from timm.models.mobilenetv3 import MobileNetV3Features
@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from detlab.errors import DetlabError, suggest
 from detlab.models.backbones.adapted import AdaptedBackbone, Classifier, FetchWeights
 from detlab.models.backbones.any_size import AnySize, PaddedSwinBlock, for_any_size, nominal_stride
+from detlab.ops.portable import pad_same
 from detlab.structures import Level
 
 # Ways to lift a transformer's fixed input size. The first also keeps Swin's windows shifting in its last stage.

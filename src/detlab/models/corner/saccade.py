@@ -173,7 +173,7 @@ class CornerNetSaccade(CornerNet):
         for view, found in enumerate(first):
             sure = found.at(found.scores > self.attention_threshold)
             columns = size_classes(sure.boxes).float(), 1 + sure.scores, torch.full_like(sure.scores, view)
-            rows.append(torch.column_stack([centres_and_sizes(sure.boxes)[0], *columns]))
+            rows.append(torch.cat([centres_and_sizes(sure.boxes)[0], torch.stack(columns, 1)], 1))
         for size_class, (logits, level) in enumerate(zip(attention, self.neck.levels, strict=True)):
             scores = logits.float().sigmoid()
             peaks = (scores > self.attention_threshold) & (
@@ -181,9 +181,8 @@ class CornerNetSaccade(CornerNet):
             )
             cells, ranks = peaks.nonzero(), scores[peaks]
             points = (cells[:, 1:].flip(1) + 0.5) * level.stride
-            rows.append(
-                torch.column_stack([points, torch.full_like(ranks, size_class), ranks, cells[:, 0].float()])
-            )
+            columns = torch.full_like(ranks, size_class), ranks, cells[:, 0].float()
+            rows.append(torch.cat([points, torch.stack(columns, 1)], 1))
         points, classes, ranks, of_view = torch.cat(rows).split([2, 1, 1, 1], dim=1)
         whole = views.sides[of_view[:, 0].long()]
         windows = Windows.around(points * whole / self.view, whole * 2**classes / SMALL_ZOOM, extent)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from detlab.models.backbones.base import Backbone
 from detlab.models.necks.base import linear_conv
 from detlab.models.necks.fpn import FPN, ExtraLevelsFrom
+from detlab.ops.portable import adaptive_mean
 from detlab.structures import Level
 
 type Ratios = Annotated[Sequence[Annotated[float, Field(gt=0, le=1)]], Field(min_length=1)]
@@ -48,7 +49,9 @@ class ResidualFeatureAugmentation(nn.Module):
         height, width = x.shape[2:]
         contexts = []
         for ratio, project in zip(self.ratios, self.projections, strict=True):
-            pooled = F.adaptive_avg_pool2d(x, (max(1, int(ratio * height)), max(1, int(ratio * width))))
+            pooled = adaptive_mean(
+                x, (max(1, torch.sym_int(ratio * height)), max(1, torch.sym_int(ratio * width)))
+            )
             contexts.append(F.interpolate(project(pooled), size=(height, width), mode="bilinear"))
         return self.attention(contexts)
 

@@ -11,12 +11,12 @@ from typing import Literal
 import torch
 import torch.nn.functional as F
 from pydantic import PositiveInt
-from timm.layers import pad_same
 from torch import Tensor, nn
 
 from detlab.models.layers import BatchNorm, resize_like, separable_conv
 from detlab.models.necks.pyramid import Pyramid, strides_up_to
 from detlab.ops.convolution import Conv2d
+from detlab.ops.portable import pad_same
 from detlab.structures import Level
 
 type FusionMethod = Literal["fast", "softmax", "sum"]

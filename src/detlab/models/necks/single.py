@@ -8,6 +8,7 @@ from torch import Tensor
 from detlab.errors import MeaninglessCombination
 from detlab.models.backbones.base import Backbone
 from detlab.models.necks.base import LevelAdapter, Neck, projection
+from detlab.ops.portable import cells
 from detlab.structures import Level
 
 type MapStride = Literal[8, 16, 32]
@@ -49,6 +50,6 @@ class SingleMap(OneMapNeck):
         """An enlarged map may reach several cells past the image, and those are cut off."""
         height, width = images.shape[2:]
         return [
-            x[:, :, : -(-height // level.stride), : -(-width // level.stride)]
+            x[:, :, : cells(height, level.stride), : cells(width, level.stride)]
             for x, level in zip(super().extract(backbone, images, sizes), self.levels, strict=True)
         ]

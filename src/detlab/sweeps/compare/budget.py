@@ -36,29 +36,37 @@ def trials(comparison: Comparison, form: str, budget_ms: float) -> Iterator[Tria
         run = entry.row.strongest(score)
         log.info("Timing %s as %s.", run.name, form)
         try:
-            weights = run.folder.path if form == "pytorch" else _exported(run.folder, form)
+            # A row of `detlab eval` holds no weights of its own.
+            source = run.config["weights"] if run.config.get("command") == "eval" else run.folder.path
+            if not source:
+                raise DetlabError("It scored a file of predictions.")
+            weights = source if form == "pytorch" else _exported(source, run.folder, form)
             with tempfile.TemporaryDirectory() as folder:
-                latency = _command("bench", weights, Path(folder))["latency_ms"]
+                results = _command("bench", weights, Path(folder))
         except DetlabError as error:
             yield Trial(run, problem=str(error))
             continue
-        yield Trial(run, weights, latency)
-        if latency <= budget_ms:
+        if results["timing"]["stand_in_images"]:
+            log.warning(
+                "Its dataset is not here, so generated shapes were timed, which may differ in size and load."
+            )
+        yield Trial(run, Path(weights), results["latency_ms"])
+        if results["latency_ms"] <= budget_ms:
             return
 
 
-def _exported(run: RunFolder, form: str) -> Path:
+def _exported(weights: Path | str, run: RunFolder, form: str) -> Path:
     """Kept in the run's folder, until the run has trained further."""
     own = RunFolder(run.exports / form)
     results = results_of(own)
     if results.get("status") != "finished" or own.results.stat().st_mtime < run.results.stat().st_mtime:
         if results.get("command") == "export":
             shutil.rmtree(own.path)
-        results = _command("export", run.path, own.path, f"format={form}")
+        results = _command("export", weights, own.path, f"format={form}")
     return own.path / Path(results["path"]).name
 
 
-def _command(name: str, weights: Path, folder: Path, *words: str) -> dict[str, Any]:
+def _command(name: str, weights: Path | str, folder: Path, *words: str) -> dict[str, Any]:
     """In a fresh process, so that no earlier model's threads or memory weigh on a timing."""
     arguments = [name, f"weights={weights}", f"hydra.run.dir={folder}", *words]
     done = subprocess.run([sys.executable, "-m", "detlab", *arguments], capture_output=True, errors="replace")
