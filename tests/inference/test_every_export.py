@@ -99,6 +99,14 @@ def test_an_export_matches_on_other_shapes_in_a_batch_and_with_nothing_to_find(c
         np.testing.assert_array_equal(together, np.concatenate(alone))
 
 
+@pytest.mark.parametrize("form", ["onnx", "openvino"])
+def test_int8_keeps_the_loop_of_soft_nms_whole(form, tmp_path):
+    checkpoint = checkpoint_of(*tiny("centernet"), "nms=soft_gaussian", "model.score_threshold=0")
+    images = [noise(seed, 96, SIZE) for seed in range(2)]
+    exported = Exported.open(write_export(checkpoint, checkpoint.detector(), tmp_path, form, {}, images))
+    assert len(exported.detector().predict(batch_of(images))[1].scores) == MOST
+
+
 @pytest.mark.parametrize("model", EXTERNAL_PROPOSALS + UNLEARNED + CLASSICAL)
 def test_the_others_are_refused_in_a_sentence(model):
     checkpoint = checkpoint_of(*(tiny(model) if model in MODELS else [f"model={model}"]))

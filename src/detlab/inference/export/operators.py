@@ -4,11 +4,11 @@ from typing import Any
 
 import torch
 import torchvision  # noqa: F401 (it defines operations too)
-from onnxscript import FLOAT, INT64, script
-from onnxscript import opset18 as op
+from onnxscript import FLOAT, INT64, opset18, script
 
 import detlab.ops.portable  # noqa: F401 (it defines them)
 
+op: Any = opset18  # its annotations are stricter than what a script may say
 OPSET = 20  # for DeformConv; the exporter builds in 18, and converts
 
 
@@ -32,7 +32,7 @@ def _choosing(
     areas = (x2 - x1) * (y2 - y1)
     chosen = op.Slice(op.ArgMax(scores), [0], [0])
     decayed = op.Slice(scores, [0], [0])
-    for _ in range(limit):
+    for _ in range(limit):  # type: ignore[call-overload]
         best = op.ArgMax(scores)
         chosen = op.Concat(chosen, best, axis=0)
         decayed = op.Concat(decayed, op.Gather(scores, best), axis=0)

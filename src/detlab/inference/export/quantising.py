@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
+from onnxscript import ir
 
 from detlab.data.pipeline.resize import padded
 from detlab.inference.export.tracing import quietly
@@ -42,13 +43,20 @@ def quantised(
             reduce_range=True,  # 7-bit weights, since a CPU without VNNI saturates on sums of 8-bit ones
             activation_type=tools.QuantType.QUInt8,
             weight_type=tools.QuantType.QInt8,
-            # The mean of each image's extremes, so that one outlier does not coarsen every step.
-            extra_options={
-                "CalibMovingAverage": True,
-                "OpTypesToExcludeOutputQuantization": [] if outputs_too else ["Conv"],
-            },
+            nodes_to_exclude=_fragile_nodes(one.graph),
+            extra_options={"OpTypesToExcludeOutputQuantization": [] if outputs_too else ["Conv"]},
         )
-        return onnx.load(target)
+        result = ir.load(target)
+    result.graph.sort()  # the quantiser's own order overlooks what a loop's body reads
+    return ir.to_proto(result)
+
+
+def _fragile_nodes(graph: onnx.GraphProto) -> list[str]:
+    """Depthwise convolutions, and the first one of their network: their channels differ too much to share a range."""
+    convolutions = [node for node in graph.node if node.op_type == "Conv"]
+    shapes = {each.name: each.dims for each in graph.initializer}
+    depthwise = [node.name for node in convolutions if list(shapes.get(node.input[1], []))[1:2] == [1]]
+    return [convolutions[0].name, *depthwise] if depthwise else []
 
 
 def _feed(image: NDArray[np.uint8], multiple: int) -> dict[str, Any]:
@@ -60,7 +68,7 @@ def _feed(image: NDArray[np.uint8], multiple: int) -> dict[str, Any]:
 def _inner_nodes(graph: onnx.GraphProto) -> list[str]:
     """The convolutions that lead to another, and what joins them. The last ones give boxes, and need their digits."""
     ends = ("Shape", "Size", "TopK", "NonMaxSuppression")
-    after, before = set(), set()
+    after, before = set[str](), set[str]()
     for node in graph.node:
         if node.op_type == "Conv" or (node.op_type in BETWEEN_CONVOLUTIONS and after & set(node.input)):
             after.update(node.output)
