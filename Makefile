@@ -3,7 +3,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: install train test lint
+.PHONY: install train test bench lint
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ train: install
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
+
+bench: install
+	$(BIN)/python scripts/benchmark_training.py $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

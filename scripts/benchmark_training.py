@@ -1,4 +1,4 @@
-"""Time the training step of RetinaNet, Faster R-CNN or DETR on ResNet-50, ours and the peer's in turn.
+"""Time the training step of a model, or of each in turn, ours and the peer's alternating.
 
     python scripts/benchmark_training.py [--model faster_rcnn] [--size 512 512] [--batch 4] [--precision 32|16]
     python scripts/benchmark_training.py --model detr --predict --batch 1
@@ -7,7 +7,8 @@ The peer is torchvision, or transformers for DETR. Only DETR's prediction is tim
 with random weights as with trained ones.
 
 Both get the same images and objects, 80 classes, frozen norms, a frozen stem and first stage, and SGD with
-momentum. Each lives in a process of its own, so neither's allocator settings or peak memory touch the other.
+momentum. SSD differs: it trains the whole of VGG16, at 300 x 300.
+Each lives in a process of its own, so neither's allocator settings or peak memory touch the other.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from typing import Any
 
 import torch
 from torchvision.models import resnet50
-from torchvision.models.detection import FasterRCNN, RetinaNet
+from torchvision.models.detection import FCOS, FasterRCNN, MaskRCNN, RetinaNet, ssd300_vgg16
 from torchvision.models.detection.backbone_utils import _resnet_fpn_extractor
 from torchvision.ops import FrozenBatchNorm2d
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
@@ -32,7 +33,7 @@ from detlab.models.detector import Detector
 from detlab.models.parts import build_detector
 from detlab.models.query.set_loss import Objects
 from detlab.ops.tuning import half_precision, tune_process
-from detlab.structures import Batch, Targets
+from detlab.structures import Batch, PackedMasks, Targets
 from detlab.training.optimizers import build_optimizer
 from detlab.training.schedule import Schedule
 
@@ -62,7 +63,24 @@ DETR_R50 = {
     "loss": {"name": "cross_entropy", "negatives_per_positive": "all"},
     "box_loss": {"name": "giou"},
 }
-ARCHITECTURES = {"retinanet": RETINANET_R50, "faster_rcnn": FASTER_RCNN_R50, "detr": DETR_R50}
+SSD300 = {
+    "model": {"name": "ssd", "anchors": "fixed"},
+    "backbone": {"name": "vgg", "depth": 16, "atrous_fc": True, "frozen_stages": 0},
+    "neck": {"name": "ssd_extra", "tail": "ssd300"},
+    "loss": {"name": "cross_entropy"},
+    "box_loss": {"name": "smooth_l1"},
+    "assigner": {"name": "iou"},
+    "nms": {"name": "hard"},
+}
+ARCHITECTURES = {
+    "retinanet": RETINANET_R50,
+    "faster_rcnn": FASTER_RCNN_R50,
+    "mask_rcnn": FASTER_RCNN_R50 | {"model": {"name": "region_masks", "samples": 512}},
+    "fcos": RETINANET_R50
+    | {"model": {"name": "fcos"}, "box_loss": {"name": "giou"}, "assigner": {"name": "centre"}},
+    "ssd": SSD300,
+    "detr": DETR_R50,
+}
 
 
 @dataclass(frozen=True)
@@ -88,7 +106,11 @@ def random_batch(work: Work, seed: int) -> Batch:
     starts = (extent - sizes) * torch.rand(*shape, 2, generator=generator)
     everything = torch.ones(shape, dtype=torch.bool)
     labels = torch.randint(CLASSES, shape, generator=generator)
-    targets = Targets(torch.cat([starts, starts + sizes], -1), labels, everything, ~everything)
+    boxes, masks = torch.cat([starts, starts + sizes], -1), None
+    if work.model == "mask_rcnn":  # each fills its box, so all can read one run of true pixels
+        pixels = torch.arange(1 + work.size[0] * work.size[1]) > 0
+        masks = PackedMasks(pixels, torch.ones_like(labels), boxes.round().long())
+    targets = Targets(boxes, labels, everything, ~everything, masks=masks)
     images = torch.randint(256, (work.batch, *work.size, 3), generator=generator, dtype=torch.uint8)
     return Batch(images.permute(0, 3, 1, 2), torch.tensor([work.size] * work.batch), targets)
 
@@ -109,28 +131,36 @@ def detlab(work: Work) -> Contender:
     return run, build_optimizer(detector, Schedule(optimizer="sgd", lr=LEARNING_RATE))
 
 
-def torchvision(work: Work) -> Contender:
+def torchvision_model(work: Work) -> torch.nn.Module:
+    if work.model == "ssd":
+        return ssd300_vgg16(weights_backbone=None, num_classes=1 + CLASSES)
     trunk = resnet50(norm_layer=FrozenBatchNorm2d)
     for name, value in trunk.named_buffers():  # as in `varied_detector`
         if name.endswith(".weight"):
             value.fill_(0.5)
-    sizes, background = (
-        {"min_size": min(work.size), "max_size": max(work.size)},
-        int(work.model == "faster_rcnn"),
+    sizes = {"min_size": min(work.size), "max_size": max(work.size)}
+    if two_stage := {"faster_rcnn": FasterRCNN, "mask_rcnn": MaskRCNN}.get(work.model):
+        return two_stage(_resnet_fpn_extractor(trunk, 3), 1 + CLASSES, **sizes)
+    backbone = _resnet_fpn_extractor(
+        trunk, 3, returned_layers=[2, 3, 4], extra_blocks=LastLevelP6P7(256, 256)
     )
-    if background:
-        model = FasterRCNN(_resnet_fpn_extractor(trunk, 3), 1 + CLASSES, **sizes).to(work.device)
-    else:
-        backbone = _resnet_fpn_extractor(
-            trunk, 3, returned_layers=[2, 3, 4], extra_blocks=LastLevelP6P7(256, 256)
-        )
-        model = RetinaNet(backbone, CLASSES, **sizes).to(work.device)
+    return {"retinanet": RetinaNet, "fcos": FCOS}[work.model](backbone, CLASSES, **sizes)
+
+
+def torchvision(work: Work) -> Contender:
+    model = torchvision_model(work).to(work.device)
+    background = int(not isinstance(model, RetinaNet | FCOS))
 
     def loss(batch: Batch) -> dict[str, torch.Tensor]:
         objects = zip(batch.targets.boxes, batch.targets.labels + background, strict=True)
-        return model(
-            list(batch.images / 255), [{"boxes": boxes, "labels": labels} for boxes, labels in objects]
-        )
+        targets = [{"boxes": boxes, "labels": labels} for boxes, labels in objects]
+        if batch.targets.masks is not None:
+            ys, xs = (torch.arange(side, device=work.device) for side in work.size)
+            for target, windows in zip(targets, batch.targets.masks.windows, strict=True):
+                left, top, right, bottom = windows.T[..., None, None]
+                inside = ((ys[:, None] >= top) & (ys[:, None] < bottom)) & ((xs >= left) & (xs < right))
+                target["masks"] = inside.byte()
+        return model(list(batch.images / 255), targets)
 
     return loss, plain_sgd(model)
 
@@ -238,7 +268,7 @@ def main() -> None:
     parser.add_argument(
         "--size", type=int, nargs=2, default=Work.size, help="height and width, multiples of 32"
     )
-    parser.add_argument("--model", default=Work.model, choices=ARCHITECTURES)
+    parser.add_argument("--model", choices=ARCHITECTURES, help="by default every one")
     parser.add_argument("--batch", type=int, default=Work.batch)
     parser.add_argument("--precision", type=int, default=32, choices=[32, 16])
     parser.add_argument("--rounds", type=int, default=7)
@@ -246,15 +276,12 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.predict and arguments.model != "detr":
         parser.error("--predict needs --model detr")
-    work = Work(
-        arguments.device,
-        arguments.batch,
-        tuple(arguments.size),
-        arguments.precision == 16,
-        arguments.model,
-        arguments.predict,
-    )
-    compare(work, arguments.rounds, warm_up=1 if work.device == "cpu" else 10)
+    for model in [arguments.model] if arguments.model else ARCHITECTURES:
+        size = (300, 300) if model == "ssd" else tuple(arguments.size)
+        work = Work(
+            arguments.device, arguments.batch, size, arguments.precision == 16, model, arguments.predict
+        )
+        compare(work, arguments.rounds, warm_up=1 if work.device == "cpu" else 10)
 
 
 if __name__ == "__main__":

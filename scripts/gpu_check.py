@@ -22,7 +22,7 @@ from itertools import product
 from pathlib import Path
 
 import torch
-from benchmark_training import ARCHITECTURES, Work, compare, random_batch, varied_detector
+from benchmark_training import Work, compare, random_batch, varied_detector
 
 from detlab.inference.stopwatch import describe_device
 from detlab.ops.tuning import half_precision
@@ -41,6 +41,7 @@ FAMILIES = (
     "detr",
     "rtdetr",
 )
+TIMED = ("retinanet", "faster_rcnn", "detr")
 WANTED_AP50 = 0.5  # from random weights, since ImageNet's would need the network
 
 
@@ -161,10 +162,10 @@ def every_family_runs(device: str, _: argparse.Namespace) -> str:
 
 def benchmark(device: str, _: argparse.Namespace) -> str:
     if device == "cuda":
-        for model, half in product(ARCHITECTURES, (False, True)):
+        for model, half in product(TIMED, (False, True)):
             compare(Work(device, 4, (800, 1344), half, model), rounds=20, warm_up=10)
     else:
-        for model in ARCHITECTURES:
+        for model in TIMED:
             compare(Work(device, 1, (128, 128), model=model), rounds=1, warm_up=1)
     return "see the figures above"
 
