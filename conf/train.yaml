@@ -26,6 +26,6 @@ data:
   size: ${oc.select:model.hints.size,512}  # pixels, or [smallest,largest] for multi-scale training
   resize: ${oc.select:model.hints.resize,longest}  # the side that `size` sets: longest, shortest, or both with stretch
   max_size: null  # caps the longest side under resize=shortest
-  batch_size: 4  # of one optimiser step, over all devices
+  batch_size: 4  # of one optimiser step, over all devices; auto fits it to the GPUs and the dataset
   workers: auto
   repeat_threshold: 0  # repeat the images of classes that fewer than this share of images show

@@ -1,4 +1,4 @@
-"""Time scoring a file of predictions, from a new process to the figures, against a pycocotools script.
+"""Time `detlab eval` on a file of predictions, the whole command with its report off, against a pycocotools script.
 
     python scripts/benchmark_scoring.py [against_pycocotools] [stages] [--images 5000]
 
@@ -28,13 +28,12 @@ from detlab.reports.evaluation import write_report
 CLASSES, OBJECTS_PER_IMAGE, DETECTIONS_PER_IMAGE = 80, 7.3, 100
 
 OURS = """
-from pathlib import Path
-from detlab.data.source import Source
-from detlab.data.splits import load_val
-from detlab.evaluation.predictions import read_predictions
-from detlab.evaluation.scores import score
-truth = load_val(Source(format="coco", annotations="truth.json"))
-print(score(truth, read_predictions(Path("results.json"), truth)).metrics["mAP"])
+import json
+from detlab.cli.main import main
+try:
+    main("eval predictions=results.json data=coco data.annotations=truth.json report=false hydra.run.dir=out".split())
+finally:
+    print(json.load(open("out/results.json"))["mAP"])
 """
 PYCOCOTOOLS = """
 from pycocotools.coco import COCO

@@ -1,9 +1,9 @@
-"""Check detlab on a GPU in under 8 minutes, with no network and no dataset.
+"""Check detlab on a GPU, with no network and no dataset.
 
-    python scripts/gpu_check.py
+    python scripts/gpu_check.py [CHECK ...] [--model NAME ...]
 
 It compares CUDA's results with the CPU's, counts the times a training step makes the host wait, trains on shapes
-in mixed precision, runs a model of each family, and times the step against the peers'.
+in mixed precision, runs every family plainly and compiled, and times the step against the peers'.
 `--device cpu` rehearses the script without a GPU.
 """
 
@@ -18,37 +18,75 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from pathlib import Path
+from statistics import mean
 
 import torch
-from benchmark_training import Work, compare, random_batch, varied_detector
+from benchmark_training import Work, compare
+from generated import write_dataset
+from words import detector_of
 
+from detlab.datamodules.base import DetectionDataModule
 from detlab.inference.stopwatch import describe_device
+from detlab.models.detector import Detector
 from detlab.ops.tuning import half_precision
+from detlab.runs import RunFolder
+from detlab.structures import Batch
 from detlab.training.optimizers import build_optimizer, guard_step
 from detlab.training.schedule import Schedule
 
 # Ties at ReLUs fall either way with rounding, so gradients are compared as one vector, and more loosely.
 TOLERANCE = {"logits": 1e-4, "offsets": 1e-4, "loss": 1e-4, "scores": 1e-4, "gradient": 1e-2}
 FAMILIES = (
-    "yolov5",
-    "centernet",
-    "rfcn",
-    "cascade_mask_rcnn",
-    "cornernet",
-    "cornernet_saccade",
-    "detr",
-    "rtdetr",
+    *("retinanet", "ssd", "fcos", "efficientdet", "centernet", "yolov1", "yolov3", "yolov5", "compact"),
+    *("rfcn", "cascade_mask_rcnn", "detectors", "cornernet", "cornernet_saccade", "detr", "rtdetr"),
 )
-TIMED = ("retinanet", "faster_rcnn", "detr")
+COMPILED = ("compact", "centernet", "mask_rcnn", "cornernet", "detr")
+TIMED = ("retinanet", "faster_rcnn")
+SMALL = ("backbone=resnet18", "backbone.pretrained=false", "logger=none", "data.val_images=16")
 WANTED_AP50 = 0.5  # from random weights, since ImageNet's would need the network
+
+
+def retinanet_and_batch() -> tuple[Detector, Batch]:
+    detector = detector_of(80, "model=retinanet", "backbone.norm=frozen", "model.score_threshold=0")
+    for name, value in detector.named_buffers():  # timm starts each residual branch at zero
+        if name.endswith("norm.weight"):
+            value.fill_(0.5)
+    with tempfile.TemporaryDirectory() as folder:
+        write_dataset(Path(folder), 16, (256, 320), 80)
+        data = DetectionDataModule(root=folder, size=320, batch_size=2, workers=0)
+        data.setup("fit")
+        return detector, next(iter(data.train_dataloader()))
+
+
+def detlab(folder: Path, *words: str) -> RunFolder:
+    program = [sys.executable, "-m", "detlab", *words, f"hydra.run.dir='{folder}'"]
+    done = subprocess.run(program, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "2"})
+    assert done.returncode == 0, done.stderr[-1500:]
+    return RunFolder(folder)
+
+
+def results_of(run: RunFolder) -> dict:
+    return json.loads((run.path / "results.json").read_text())
+
+
+def for_each(models: tuple[str, ...], check: Callable[[str, Path], str]) -> str:
+    def attempt(model: str) -> tuple[bool, str]:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                return True, f"\n  {model}: {check(model, Path(folder))}"
+            except AssertionError as error:
+                return False, f"\n  {model} FAILED: {error}"
+
+    with ThreadPoolExecutor(os.process_cpu_count() or 1) as pool:
+        passed, reports = zip(*pool.map(attempt, models), strict=True)
+    assert all(passed), "".join(reports)
+    return "".join(reports)
 
 
 def agrees_with_the_cpu(device: str, _: argparse.Namespace) -> str:
     torch.backends.cudnn.allow_tf32 = False
-    on_cpu, batch = varied_detector(), random_batch(Work("cpu", 2, (256, 320)), seed=0)
-    on_cpu.score_threshold = 0.0
+    on_cpu, batch = retinanet_and_batch()
     results = []
     for detector, where in ((copy.deepcopy(on_cpu), device), (on_cpu, "cpu")):
         detector, moved = detector.to(where), batch.to(where)
@@ -70,10 +108,7 @@ def agrees_with_the_cpu(device: str, _: argparse.Namespace) -> str:
 
 
 def never_waits(device: str, _: argparse.Namespace) -> str:
-    detector, batch = (
-        varied_detector().to(device),
-        random_batch(Work(device, 2, (256, 320)), seed=0).to(device),
-    )
+    detector, batch = (each.to(device) for each in retinanet_and_batch())
     optimizer = build_optimizer(detector, Schedule(lr=1e-6))
 
     def step() -> None:
@@ -97,14 +132,10 @@ def never_waits(device: str, _: argparse.Namespace) -> str:
     return "0 waits in a training step"
 
 
-def learns_shapes(device: str, arguments: argparse.Namespace) -> str:
+def learns_shapes(device: str, options: argparse.Namespace) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        overrides = [
-            *("backbone=resnet18", "backbone.pretrained=false", "logger=none", "data.batch_size=16"),
-            *(f"time={arguments.time}", f"trainer.accelerator={device}", f"hydra.run.dir={folder}"),
-        ]
-        subprocess.run([sys.executable, "-m", "detlab", "train", *overrides], check=True)
-        results = json.loads((Path(folder) / "results.json").read_text())
+        words = *SMALL[:3], "data.batch_size=auto", f"time={options.time}", f"trainer.accelerator={device}"
+        results = results_of(detlab(Path(folder), "train", *words))
     precision = results["timing"]["precision"]
     report = (
         f"AP50 {results['AP50']:.3f} after {results['steps']} steps in {precision}, {results['fps']:.0f} FPS"
@@ -113,92 +144,84 @@ def learns_shapes(device: str, arguments: argparse.Namespace) -> str:
     return report
 
 
-def every_family_runs(device: str, _: argparse.Namespace) -> str:
-    """Each takes 30 steps in mixed precision, and must then score the same there as on the CPU."""
+def every_family_runs(device: str, options: argparse.Namespace) -> str:
+    """Each trains briefly with activation checkpointing, and must then score the same there as on the CPU."""
 
-    def run(model: str) -> str | None:
-        with tempfile.TemporaryDirectory() as folder:
-            words = "backbone=resnet18", "backbone.pretrained=false", "logger=none", "data.val_images=16"
-            steps = f"trainer.max_steps={30 if device == 'cuda' else 1}"
-            commands = [("train", f"model={model}", *words, steps, f"trainer.accelerator={device}")]
-            commands += [
-                (
-                    "eval",
-                    f"weights={folder}/0",
-                    "report=false",
-                    "trainer.precision=32",
-                    f"trainer.accelerator={where}",
-                )
-                for where in (device, "cpu")
-            ]
-            for number, command in enumerate(commands):
-                program = (
-                    sys.executable,
-                    "-m",
-                    "detlab",
-                    *command,
-                    "data.workers=0",
-                    f"hydra.run.dir={folder}/{number}",
-                )
-                done = subprocess.run(
-                    program, capture_output=True, text=True, env=os.environ | {"OMP_NUM_THREADS": "2"}
-                )
-                if done.returncode:
-                    return f"{model}: {done.stderr.strip().splitlines()[-1]}"
-            there, here = (
-                json.loads(Path(folder, name, "results.json").read_text())["AR100"] for name in "12"
-            )
-            return (
-                None
-                if abs(there - here) <= 0.02
-                else f"{model}: AR100 {there:.3f}, and {here:.3f} on the CPU"
-            )
+    def check(model: str, folder: Path) -> str:
+        steps = f"trainer.max_steps={30 if device == 'cuda' else 1}", "trainer.activation_checkpointing=true"
+        words = f"model={model}", *SMALL, *steps, f"trainer.accelerator={device}", "data.workers=0"
+        run = detlab(folder / "run", "train", *words)
+        words = "eval", f"weights='{run.path}'", "report=false", "trainer.precision=32", "data.workers=0"
+        there, here = (
+            results_of(detlab(folder / str(number), *words, f"trainer.accelerator={where}"))["AR100"]
+            for number, where in enumerate((device, "cpu"))
+        )
+        report = f"AR100 {there:.3f}, and {here:.3f} on the CPU"
+        assert abs(there - here) <= 0.02, report
+        return report
 
-    with ThreadPoolExecutor(max(1, (os.process_cpu_count() or 1) // 2)) as pool:
-        failures = list(filter(None, pool.map(run, FAMILIES)))
-    assert not failures, "; ".join(failures)
-    return ", ".join(FAMILIES)
+    return for_each(options.model or FAMILIES, check)
 
 
-def benchmark(device: str, _: argparse.Namespace) -> str:
-    if device == "cuda":
-        for model, half in product(TIMED, (False, True)):
-            compare(Work(device, 4, (800, 1344), half, model), rounds=20, warm_up=10)
-    else:
-        for model in TIMED:
-            compare(Work(device, 1, (128, 128), model=model), rounds=1, warm_up=1)
+def compiled_learns_the_same(device: str, options: argparse.Namespace) -> str:
+    def check(model: str, folder: Path) -> str:
+        steps = f"trainer.max_steps={100 if device == 'cuda' else 2}", "trainer.check_val_every_n_epoch=1000"
+        words = "train", f"model={model}", *SMALL, *steps, f"trainer.accelerator={device}", "data.workers=1"
+        runs = [detlab(folder / choice, *words, f"trainer.compile={choice}") for choice in ("false", "true")]
+        plain, compiled = (
+            mean([row["train/loss"] for row in run.read_history() if "train/loss" in row][-4:])
+            for run in runs
+        )
+        seconds = " and ".join(f"{results_of(run)['train_seconds']:.0f}" for run in runs)
+        report = f"loss {plain:.3f}, and {compiled:.3f} compiled, in {seconds} s"
+        assert abs(compiled - plain) <= 0.1 * plain, report
+        return report
+
+    return for_each(options.model or COMPILED, check)
+
+
+def benchmark(device: str, options: argparse.Namespace) -> str:
+    for model in options.model or TIMED:
+        if device == "cpu":
+            compare(Work(model, device, (128, 128), batch=1), rounds=1)
+            continue
+        for compiled in ("false", "true"):
+            compare(Work(model, device, (800, 1344), 4, True, 50, (f"trainer.compile={compiled}",)), rounds=3)
     return "see the figures above"
+
+
+CHECKS = {
+    check.__name__: check
+    for check in (
+        *(agrees_with_the_cpu, never_waits, learns_shapes),
+        *(every_family_runs, compiled_learns_the_same, benchmark),
+    )
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("checks", nargs="*", choices=CHECKS, help="by default every one")
+    parser.add_argument("--model", nargs="+", help="in place of the checks' own lists")
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--time", default="90s", help="how long to train on shapes")
-    arguments = parser.parse_args()
-    if arguments.device == "cuda" and not torch.cuda.is_available():
+    options = parser.parse_args()
+    if options.device == "cuda" and not torch.cuda.is_available():
         sys.exit("PyTorch sees no GPU here; --device cpu rehearses the script without one.")
-    print(f"{describe_device(torch.device(arguments.device))}, PyTorch {torch.__version__}")
+    print(f"{describe_device(torch.device(options.device))}, PyTorch {torch.__version__}")
 
-    checks: list[Callable[[str, argparse.Namespace], str]] = [
-        agrees_with_the_cpu,
-        never_waits,
-        learns_shapes,
-        every_family_runs,
-        benchmark,
-    ]
-    lines = []
-    for check in checks:
+    failed = []
+    for name in options.checks or CHECKS:
         start = time.perf_counter()
         try:
-            verdict = f"ok      {check.__name__}: {check(arguments.device, arguments)}"
+            verdict, report = "ok", CHECKS[name](options.device, options)
         except Exception as error:  # the other checks are still worth their minutes
-            verdict = f"FAILED  {check.__name__}: {error!r}"
-        lines.append(f"{verdict} ({time.perf_counter() - start:.0f} s)")
-        print(lines[-1], flush=True)
-    print("", *lines, sep="\n")
-    sys.exit(any(line.startswith("FAILED") for line in lines))
+            verdict, report = "FAILED", f"{type(error).__name__}: {error}"
+            failed.append(name)
+        print(f"{verdict:8}{name} ({time.perf_counter() - start:.0f} s): {report}", flush=True)
+    sys.exit(f"Failed: {', '.join(failed)}." if failed else 0)
 
 
 if __name__ == "__main__":

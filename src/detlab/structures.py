@@ -109,6 +109,12 @@ class Batch(TensorRecord):
     sizes: Tensor  # [B, 2] height and width before padding
     targets: Targets
     rows: tuple[int, ...] = ()  # each image's row in its annotation table, which has its id and original size
+    colours: Tensor | None = None  # [B, 3, 4] a change of each image's colours that is left to the device
+
+    def padded_to(self, height: int, width: int) -> Self:
+        rows, columns = height - self.images.shape[2], width - self.images.shape[3]
+        pixels = F.pad(self.images.permute(0, 2, 3, 1), (0, 0, 0, columns, 0, rows))
+        return replace(self, images=pixels.permute(0, 3, 1, 2))
 
     def of_images(self, indices: list[int]) -> Self:
         """Those images alone, cut to the largest of them, and with their boxes but no masks or proposals."""

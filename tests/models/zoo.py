@@ -17,6 +17,7 @@ HEADS = {
     "yolov5": [],
     "efficientdet": ["model.depth=1"],
     "fcos": ["model.depth=1"],
+    "compact": [],
     "centernet": ["model.head_width=16"],
     "sliding_cnn": [],
 }

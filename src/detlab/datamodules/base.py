@@ -17,6 +17,7 @@ from detlab.data.classes import relabel
 from detlab.data.labelled import join_labelled_images
 from detlab.data.pipeline.augment import Augment, Augmenter
 from detlab.data.pipeline.batches import TrainingBatches, ValidationBatches
+from detlab.data.pipeline.colour import recoloured
 from detlab.data.pipeline.resize import MIN_SIDE
 from detlab.data.pipeline.sampling import TrainingOrder, TrainingSizes, validation_batches
 from detlab.data.settings import DataSettings
@@ -63,6 +64,10 @@ class DetectionDataModule(LightningDataModule):
             joined = join_labelled_images(self.train, folder, self.settings)
             self.train, self.image_labels = joined.table, joined.image_labels
             self.val = relabel(self.val, self.train.classes)
+        self.use_batch_size(self.settings.batch_size)
+
+    def use_batch_size(self, batch_size: int) -> None:
+        self.settings = self.settings.model_copy(update={"batch_size": batch_size})
         threshold = self.settings.repeat_threshold * (self._boxed / len(self.train))  # a share of the boxed
         self.order = TrainingOrder(self.train, self.settings.batch_size, self.seed, threshold)
         if self.image_labels is not None:
@@ -107,11 +112,20 @@ class DetectionDataModule(LightningDataModule):
         pieces = self.trainer.accumulate_grad_batches if self.trainer else 1
         share = split_batch(self.settings.batch_size, ranks, pieces)
         slots = [range(start, start + share) for start in range(0, self.settings.batch_size, share)]
-        augmenter = Augmenter(self.augment, self.train, self._boxed, self._with_masks)
-        batches = TrainingBatches(
+        batches = self._training_batches(leaves_colour=self._device() != "cpu")
+        return self._loader(batches, _Steps(self.first_step, slots[rank::ranks]))
+
+    def training_batch(self) -> Batch:
+        """The first training image alone."""
+        if isinstance(batch := self._training_batches(leaves_colour=False)[0, range(1)], DetlabError):
+            raise batch
+        return batch
+
+    def _training_batches(self, leaves_colour: bool) -> TrainingBatches:
+        augmenter = Augmenter(self.augment, self.train, self._boxed, self._with_masks, leaves_colour)
+        return TrainingBatches(
             self.order, self.sizes, self.settings.resize_rule, augmenter, self.image_labels
         )
-        return self._loader(batches, _Steps(self.first_step, slots[rank::ranks]))
 
     def val_dataloader(self) -> DataLoader[Any]:
         rank, ranks = self._place()
@@ -127,14 +141,16 @@ class DetectionDataModule(LightningDataModule):
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Batch | None:
         if isinstance(batch, DetlabError):
             raise batch
-        return batch and batch.to(device)
+        return batch and recoloured(batch.to(device))
 
     def _place(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
+    def _device(self) -> str:
+        return self.trainer.strategy.root_device.type if self.trainer else "cpu"
+
     def _loader(self, batches: Dataset[Any], keys: Iterable[Any]) -> DataLoader[Any]:
-        device = self.trainer.strategy.root_device.type if self.trainer else "cpu"
-        workers = self.settings.workers
+        device, workers = self._device(), self.settings.workers
         if workers == "auto":
             own = cores() // (self.trainer.num_devices if self.trainer else 1)
             # On a CPU, a core does more good in the network than in a worker.

@@ -38,6 +38,9 @@ class Detector(nn.Module, ABC):
     open_ended: ClassVar[tuple[str, ...]] = ()
     """Tensors whose rows stand alone, so that fine-tuning keeps those it has when their number changes."""
 
+    static_methods: tuple[str, ...] = ()
+    """Those that `loss` calls whose shapes follow from the batch's alone, by dotted path. They can be compiled."""
+
     max_dets: int = 100
     """The most detections that `predict` returns for one image."""
 

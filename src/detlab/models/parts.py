@@ -33,6 +33,7 @@ BUILT_IN = {
         "ssdlite": "dense.ssdlite:ssdlite",
         "efficientdet": "dense.efficientdet:efficientdet",
         "fcos": "dense.fcos:fcos",
+        "compact": "dense.compact:compact",
         "centernet": "dense.centernet:centernet",
         "yolov1": "dense.yolo.v1:yolov1",
         "yolov2": "dense.yolo.v2:yolov2",

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from detlab.data.pipeline.augment import Augment
 from detlab.data.settings import DataSettings
@@ -47,6 +47,13 @@ class TrainerSettings(Hardware):
     accumulate_grad_batches: PositiveInt = 1
     check_val_every_n_epoch: PositiveInt | Literal["auto"] = "auto"
     log_every_n_steps: PositiveInt = 10
+    compile: bool = False
+    activation_checkpointing: bool = False
+
+    @property
+    def passes(self) -> int:
+        """The forward passes of one step, over all devices."""
+        return self.devices * self.num_nodes * self.accumulate_grad_batches
 
 
 class LoggerSettings(Settings):
@@ -61,6 +68,7 @@ class LoggerSettings(Settings):
 
 class TrainConfig(Settings):
     command: Literal["train"]
+    finds_batch_size: bool = Field(default=False, exclude=True)  # `data.batch_size` is then a stand-in
     choices: dict[str, str]
     seed: Annotated[NonNegativeInt, Field(lt=2**32)]
     time: Annotated[PositiveFloat | None, BeforeValidator(_as_seconds)]
@@ -83,3 +91,11 @@ class TrainConfig(Settings):
     proposals: dict[str, Any]
     roi: dict[str, Any]
     nms: dict[str, Any]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _auto_batch_size(cls, values: Any) -> Any:
+        if values["data"].get("batch_size") != "auto":
+            return values
+        passes = TrainerSettings.parse(values["trainer"], "trainer").passes
+        return values | {"finds_batch_size": True, "data": values["data"] | {"batch_size": passes}}

@@ -1,6 +1,6 @@
 """The LightningModule that every family of detectors shares."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -78,6 +78,7 @@ class DetectionModule(ValidationModule):
             self.progress.done, self.progress.validation_pending = 1.0, True
         self.adapt_to_data()
         self.average = ema.WeightAverage(detector) if schedule.ema else None
+        self.loss: Callable[[Batch], dict[str, Tensor]] = detector.loss
         self.gradient_norm, self.lr_factor = torch.zeros(()), 0.0  # of the latest step
         self.callbacks: list[Callback] = []
         self._optimizer: torch.optim.Optimizer | None = None
@@ -114,7 +115,7 @@ class DetectionModule(ValidationModule):
         torch.manual_seed(hash((self.data.seed, self.progress.step, piece, self.global_rank)))
 
     def training_step(self, batch: Batch, batch_index: int) -> dict[str, Tensor]:
-        terms = self.detector.loss(batch)
+        terms = self.loss(batch)
         return {"loss": torch.stack(list(terms.values())).sum()} | {
             name: t.detach() for name, t in terms.items()
         }

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from detlab.models.backbones.base import Backbone
 from detlab.ops.deformable import STEERS
+from detlab.training.muon import Muon, suits_muon
 from detlab.training.schedule import Schedule
 
+ALL = 'MUON_ALL' in __import__('os').environ
 HE_FILTER_NORM = 2**0.5
 STEERING_FACTOR = 0.03
 """Of the rate. Adam moves all of a steering layer's weights at once, and with frozen norms SAC then diverges."""
@@ -37,6 +39,18 @@ def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Opti
         decay = schedule.weight_decay if are_weights or schedule.decays_biases else 0.0
         lr = schedule.lr * factor
         groups.append({"params": parameters, "lr": lr, "full_lr": lr, "weight_decay": decay})
+    if schedule.optimizer == "muon":
+        # A pretrained backbone's wide layers would cost much to orthogonalise, and have little left to learn.
+        def by_muon(weight: Tensor) -> bool:
+            return suits_muon(weight) and weight not in steering and (weight not in in_backbones or ALL)
+
+        groups = [
+            group | {"params": chosen, "muon": muon}
+            for group in groups
+            for muon in (True, False)
+            if (chosen := [weight for weight in group["params"] if by_muon(weight) == muon])
+        ]
+        return Muon(groups, betas=(schedule.momentum, schedule.beta2), fused=True)
     if schedule.optimizer != "sgd":
         adam = torch.optim.AdamW if schedule.optimizer == "adamw" else torch.optim.Adam
         return adam(groups, betas=(schedule.momentum, schedule.beta2), fused=True)

@@ -1,6 +1,8 @@
 """From a run's config to a LightningModule that is ready to fit: new, or as last.ckpt left it."""
 
+import copy
 import logging
+import os
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,15 @@ from detlab.models.backbones.base import Backbone
 from detlab.models.detector import Detector
 from detlab.models.parts import Architecture, build_detector, with_flat_classes
 from detlab.runs import RunFolder
-from detlab.training.config import TrainConfig
+from detlab.training.batch_size import find_batch_size
+from detlab.training.compiling import CompiledLoss
+from detlab.training.config import TrainConfig, TrainerSettings
 from detlab.training.families import MODULES
 from detlab.training.finetuning import start_from
 from detlab.training.hardware import autocast_type, device_type
 from detlab.training.module import DetectionModule, has_weights
 from detlab.training.progress import Plan
+from detlab.training.recomputing import recompute_backbones
 from detlab.training.schedule import Schedule
 from detlab.weights.checkpoint import Checkpoint
 from detlab.weights.imagenet import fetch_imagenet_weights
@@ -56,6 +61,8 @@ def prepare_module(
     detector = build_detector(architecture, len(data.train.classes), fetch)
     detector.max_dets = config.max_dets
     data.find_proposals(detector, has_weights(detector), config.trainer.devices)
+    if config.finds_batch_size:
+        data.use_batch_size(last.data["batch_size"] if last else _found_batch_size(config, detector, data))
     module = MODULES[detector.family](detector, data, config.schedule, _plan(config, data, detector.rounds))
     if last:
         if not last.training or last.training["train_fingerprint"] != data.train.fingerprint():
@@ -68,7 +75,28 @@ def prepare_module(
         start_from(source, module, config, architecture)
     elif [part for part in detector.modules() if isinstance(part, Backbone) and not part.pretrained]:
         log.info("The backbone starts from random weights.")
+    _tune_step(module, config.trainer)  # after the moving average has taken its copy
     return module, architecture
+
+
+def _found_batch_size(config: TrainConfig, detector: Detector, data: DetectionDataModule) -> int:
+    settings, trial = config.trainer, copy.deepcopy(detector)
+    if settings.activation_checkpointing:
+        recompute_backbones(trial)
+    kind = device_type(settings)
+    device = torch.device(kind, int(os.environ.get("LOCAL_RANK", 0)) if kind == "cuda" else None)
+    size = find_batch_size(trial, data, device, autocast_type(settings), settings.passes)
+    log.info("The batch size is %d.", size)
+    return size
+
+
+def _tune_step(module: DetectionModule, settings: TrainerSettings) -> None:
+    if settings.activation_checkpointing:
+        recompute_backbones(module.detector)
+    if settings.compile:
+        # A CUDA graph overwrites its gradients, which accumulation still needs.
+        graphs = device_type(settings) == "cuda" and settings.passes == 1
+        module.loss = CompiledLoss(module.detector, mode="reduce-overhead" if graphs else None)
 
 
 def _trial_detector(config: TrainConfig, architecture: Architecture) -> Detector:
@@ -79,6 +107,14 @@ def _trial_detector(config: TrainConfig, architecture: Architecture) -> Detector
     elif config.choices.get("schedule") == "none":
         raise MeaninglessCombination(
             "This model learns by gradients, and can't do with schedule=none; choose another."
+        )
+    if config.trainer.compile and not trial.static_methods:
+        raise MeaninglessCombination(
+            f"model={config.choices['model']} has no part that can be compiled; leave out trainer.compile."
+        )
+    if config.trainer.activation_checkpointing and not recompute_backbones(trial):
+        raise MeaninglessCombination(
+            "This model's backbone has no blocks that learn; leave out trainer.activation_checkpointing."
         )
     if config.class_map and not config.weights:
         raise DetlabError("class_map only affects weights=; leave it out.")
@@ -160,7 +196,7 @@ def _plan(config: TrainConfig, data: DetectionDataModule, rounds: int | None) ->
     elif not lengths and not config.time:
         suggested = config.data.epochs if config.schedule.epochs == "auto" else None
         lengths = [(suggested or config.schedule.epochs_for(len(data.train))) * per_epoch]
-    validation = FORWARD_SHARE * len(data.val) / config.data.batch_size
+    validation = FORWARD_SHARE * len(data.val) / data.settings.batch_size
     return Plan(
         min(lengths, default=None), config.time, per_epoch, settings.check_val_every_n_epoch, validation
     )

@@ -81,7 +81,9 @@ def _config_columns(
 ) -> dict[str, Any]:
     """The values in effect, as W&B shows them."""
     choices = config.choices | {"data": data.settings.format}
-    return config.model_dump(mode="json", exclude={"command", "logger"}) | architecture | {"choices": choices}
+    columns = config.model_dump(mode="json", exclude={"command", "logger"}) | architecture
+    columns["data"]["batch_size"] = data.settings.batch_size
+    return columns | {"choices": choices}
 
 
 def _fit(trainer: Trainer, module: DetectionModule, pacing: Pacing) -> None:

@@ -12,7 +12,7 @@ import torch
 from pydantic import Field, PositiveInt
 
 from detlab.data.pipeline import framing
-from detlab.data.pipeline.colour import blend, recolour
+from detlab.data.pipeline.colour import blend, colour_matrix, recolour
 from detlab.data.pipeline.framing import Floats, Tile, rectangle, size_of
 from detlab.data.pipeline.rendering import Ints, render, visible_part
 from detlab.data.pipeline.resize import Resize
@@ -58,6 +58,7 @@ class Augmenter:
     table: Annotations
     boxed: int  # this many rows come first and have boxes; any after them have only an image-level label
     masks: bool = False
+    leaves_colour: bool = False  # to the device, which then changes the grey border's too
 
     def __call__(self, row: int, resize: Resize, rng: np.random.Generator) -> Sample:
         size = resize(self.table.sizes[row])[::-1]
@@ -88,7 +89,11 @@ class Augmenter:
         window = self._placed(window, size_of(window) * canvas / size / zoom, rng)
         if row >= self.boxed and framing.shared_area(window, frame) < MIN_LABELLED_VIEW * size.prod():
             window = rectangle((size - canvas) / 2, canvas.astype(np.float64))
-        sample = self._drawn(tiles, window, canvas, colour)
+        if self.leaves_colour and colour is not None and not settings.mixup:  # a blend's images differ in it
+            sample = self._drawn(tiles, window, canvas, None)
+            sample = replace(sample, colour=colour_matrix(sample.image, *colour))
+        else:
+            sample = self._drawn(tiles, window, canvas, colour)
         return flip(sample) if rng.random() < settings.flip else sample
 
     def _cropped(self, window: Floats, tiles: list[Tile], rng: np.random.Generator) -> Floats:

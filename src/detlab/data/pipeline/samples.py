@@ -32,6 +32,7 @@ class Sample:
     ignore: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(0, bool))
     masks: tuple[Mask | None, ...] | None = None  # where asked for; None for an object that has only a box
     proposals: NDArray[np.float64] | None = None  # [K, 4] inside the image, where the table has them
+    colour: NDArray[np.float64] | None = None  # [3, 4] a change of colours that is still to be made
 
 
 def with_objects_of(samples: Sequence[Sample], image: Tensor) -> Sample:
@@ -103,7 +104,9 @@ def collate(
         masks=None if samples[0].masks is None else _packed_masks(samples, shape),
         proposals=_padded_proposals(samples),
     )
-    return Batch(images.permute(0, 3, 1, 2), torch.from_numpy(sizes), targets, tuple(rows))
+    pending = [sample.colour for sample in samples if sample.colour is not None]
+    colours = torch.from_numpy(np.stack(pending)).float() if pending else None
+    return Batch(images.permute(0, 3, 1, 2), torch.from_numpy(sizes), targets, tuple(rows), colours)
 
 
 def _padded_proposals(samples: Sequence[Sample]) -> Regions | None:

@@ -39,6 +39,7 @@ def pull_and_push(embeddings: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
 
 class CornerNet(Detector):
     family = "corner"
+    static_methods = ("pyramids",)
     sees_padding = True
     levels_read = 1
 

@@ -76,6 +76,7 @@ class Match:
 
 class DenseDetector(Detector):
     family = "dense"
+    static_methods = ("loss",)
 
     def __init__(
         self,

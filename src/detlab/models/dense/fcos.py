@@ -26,6 +26,11 @@ POINT_SIDE = (
 )
 
 
+def points(strides: list[int], like_torchvision: bool = False) -> Priors:
+    shapes = [torch.full((1, 2), POINT_SIDE * stride) for stride in strides]
+    return Priors(strides, shapes, like_torchvision=like_torchvision)
+
+
 class DistanceCoder(Coder):
     """The distances from a point to the left, top, right and bottom, in strides."""
 
@@ -72,8 +77,7 @@ def fcos(
 ) -> FCOS:
     strides = strides_of(min_level, max_level)
     backbone, neck = parts.features(strides, width)
-    shapes = [torch.full((1, 2), POINT_SIDE * stride) for stride in strides]
-    priors = Priors(strides, shapes, like_torchvision=point_convention == "torchvision")
+    priors = points(strides, like_torchvision=point_convention == "torchvision")
     class_loss = parts.class_loss()
     # Distances that started at zero would be cut off by the ReLU half the time, and learn nothing.
     head = TwoTowerHead(

@@ -27,6 +27,7 @@ def class_layer(width: int, bias: Tensor) -> nn.Linear:
 class QueryDetector(Detector):
     family = "query"
     sees_padding = True
+    static_methods: tuple[str, ...] = ("neck.extract",)
 
     def __init__(
         self,

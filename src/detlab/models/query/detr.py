@@ -49,6 +49,8 @@ class DecoderLayer(nn.Module):
 class DETR(QueryDetector):
     open_ended = ("queries",)
 
+    static_methods = ("forward",)
+
     def __init__(
         self,
         parts: Parts,

@@ -108,6 +108,8 @@ class RegionDetector(ProposingDetector):
                 ConnectedHead, Extractor(self.neck.levels[0].channels, (AUXILIARY_SIZE,) * 2), hidden, dropout
             )
             self.auxiliary = Stage(make_head, losses, ious[:1])
+        self.static_methods = ("neck.extract_with_auxiliary" if self.auxiliary else "neck.extract",)
+        self.static_methods += ("proposals.outputs", "proposals.terms") * self.proposals.learned
         self.samples, self.positive_share = samples, positive_share
         self.background_iou, self.hard_mining = background_iou, hard_mining
         self.suppression, self.score_threshold = parts.suppression(), score_threshold

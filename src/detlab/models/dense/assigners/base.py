@@ -47,8 +47,13 @@ class Objects(NamedTuple):
 def in_chunks(grid: Grid, targets: Targets) -> Iterator[Objects]:
     """A few objects at a time: 8 images x 100 objects x 200,000 priors would be 640 MB a tensor."""
     images, slots = targets.valid.shape
-    step = max(1, (2**20 if grid.levels.is_cpu else 2**25) // (images * len(grid.levels)))
     tensors = (targets.boxes, targets.labels, targets.valid, targets.ignore)
+    if (
+        torch.compiler.is_compiling()
+    ):  # it fuses most of those tensors away, and a loop would fix their number
+        yield Objects(0, *(tensor[:, :, None] for tensor in tensors))
+        return
+    step = max(1, (2**20 if grid.levels.is_cpu else 2**25) // (images * len(grid.levels)))
     for start in range(0, slots, step):
         yield Objects(start, *(tensor[:, start : start + step, None] for tensor in tensors))
 
@@ -69,7 +74,8 @@ def best_objects(grid: Grid, targets: Targets, fitness: Callable[[Objects], Tens
 
 def at_slots(values: Tensor, slots: Tensor) -> Tensor:
     """Each prior's object's value: [B, G] or [B, G, n] at [B, P]."""
-    return values.take_along_dim(slots[..., None] if values.ndim == 3 else slots, dim=1)
+    # Not take_along_dim, which would have a compiled loss serve one number of objects alone.
+    return values.gather(1, slots[..., None].expand(-1, -1, values.shape[2]) if values.ndim == 3 else slots)
 
 
 def side_distances(points: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -50,7 +50,8 @@ class IoUAssigner(Assigner):
 
         def fitness(objects: Objects) -> Tensor:
             overlaps = iou(objects.boxes, priors)
-            top, closest = overlaps.topk(min(self.min_priors, len(priors)))
+            few = min(self.min_priors, len(priors))
+            top, closest = overlaps.topk(few) if few > 1 else overlaps.max(2, keepdim=True)  # the quicker
             # Beyond an object's best prior, one with under half its overlap would see too little of it.
             usable = objects.valid & (top > 0) & (top >= top[..., :1] / 2)
             if self.claims:  # an object's very best outbids another's next best

@@ -37,7 +37,7 @@ class TaskAlignedAssigner(Assigner):
 
         def fitness(objects: Objects) -> Tensor:
             overlaps = iou(objects.boxes, boxes[:, None])
-            alignment = self._alignment(scores.mT.take_along_dim(objects.labels, dim=1), overlaps)
+            alignment = self._alignment(at_slots(scores.mT, objects.labels[..., 0]), overlaps)
             alignment = torch.where(inside(grid.centres, objects.boxes), alignment, -1)
             top, priors = alignment.topk(min(self.priors_per_object, alignment.shape[2]))
             chosen = torch.where(top >= 0, overlaps.gather(2, priors), -1)
