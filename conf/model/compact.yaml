@@ -1,5 +1,5 @@
 # @package _global_
-# Our own small detector, for a few hundred images and a few minutes: points, one tower and task-aligned assignment.
+# Our own small detector: points on three levels, one shared tower and task-aligned assignment.
 defaults:
   - /backbone: mobilenet
   - /neck: fpn
@@ -17,11 +17,9 @@ model:
   name: compact
   min_level: 3
   max_level: 5
-  width: 64
+  width: 96
   depth: 1
-  norm: true
-  size: 1
   score_threshold: 0.01
   hints:
-    lr: 2.0e-3
+    overlap_weight: 1.0
     nms_iou: 0.6

@@ -10,7 +10,6 @@ from detlab.ops.deformable import STEERS
 from detlab.training.muon import Muon, suits_muon
 from detlab.training.schedule import Schedule
 
-ALL = 'MUON_ALL' in __import__('os').environ
 HE_FILTER_NORM = 2**0.5
 STEERING_FACTOR = 0.03
 """Of the rate. Adam moves all of a steering layer's weights at once, and with frozen norms SAC then diverges."""
@@ -42,7 +41,7 @@ def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Opti
     if schedule.optimizer == "muon":
         # A pretrained backbone's wide layers would cost much to orthogonalise, and have little left to learn.
         def by_muon(weight: Tensor) -> bool:
-            return suits_muon(weight) and weight not in steering and (weight not in in_backbones or ALL)
+            return suits_muon(weight) and weight not in steering and weight not in in_backbones
 
         groups = [
             group | {"params": chosen, "muon": muon}

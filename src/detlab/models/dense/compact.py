@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from detlab.models.dense.coders import MAX_LOG_GROWTH
 from detlab.models.dense.detector import DenseDetector, Match
 from detlab.models.dense.fcos import DistanceCoder, points
-from detlab.models.dense.heads import HeadOutputs, Tower
+from detlab.models.dense.heads import HeadOutputs, Tower, as_rows, output_conv
 from detlab.models.dense.levels import LevelNumber, strides_of
 from detlab.models.parts import Parts
 from detlab.settings import Share
@@ -28,17 +28,12 @@ class LogDistanceCoder(DistanceCoder):
 
 
 class OneTowerHead(nn.Module):
-    def __init__(self, width: int, depth: int, class_bias: Tensor, norm: bool, size: int) -> None:
+    def __init__(self, width: int, depth: int, class_bias: Tensor) -> None:
         super().__init__()
-        from detlab.models.dense.heads import output_conv
-
-        self.classes = Tower(width, depth, class_bias, 1, group_norm=norm)
-        self.classes.output = output_conv(width, class_bias, size)
-        self.boxes = output_conv(width, torch.full((4,), FIRST_DISTANCE), size)
+        self.classes = Tower(width, depth, class_bias, per_cell=1, group_norm=True, output_size=1)
+        self.boxes = output_conv(width, torch.full((4,), FIRST_DISTANCE), size=1)
 
     def forward(self, levels: list[Tensor]) -> HeadOutputs:
-        from detlab.models.dense.heads import as_rows
-
         features = self.classes.features(levels)
         return HeadOutputs(self.classes.rows(features), as_rows(self.boxes.over_levels(features), 4))
 
@@ -58,16 +53,14 @@ def compact(
     *,
     min_level: LevelNumber = 3,
     max_level: LevelNumber = 5,
-    width: PositiveInt = 64,
+    width: PositiveInt = 96,
     depth: NonNegativeInt = 1,
-    norm: bool = True,
-    size: int = 1,
     score_threshold: Share = 0.01,
 ) -> Compact:
     strides = strides_of(min_level, max_level)
     backbone, neck = parts.features(strides, width)
     class_loss = parts.class_loss()
-    head = OneTowerHead(width, depth, class_loss.initial_bias(), norm, size)
+    head = OneTowerHead(width, depth, class_loss.initial_bias())
     return Compact(
         parts, backbone, neck, head, points(strides), LogDistanceCoder(), class_loss, score_threshold
     )

@@ -41,12 +41,12 @@ def hidden_conv(in_channels: int, out_channels: int) -> Conv2d:
 class Tower(nn.Module):
     """3x3 convolutions whose weights every level shares."""
 
-    def __init__(self, width: int, depth: int, bias: Tensor, per_cell: int, group_norm: bool) -> None:
+    def __init__(self, width: int, depth: int, bias: Tensor, per_cell: int, group_norm: bool, output_size: int = 3) -> None:
         """`bias` is the initial output for one prior, and so gives the number of columns."""
         super().__init__()
         self.columns = len(bias)
         self.hidden = nn.ModuleList(hidden_conv(width, width) for _ in range(depth))
-        self.output = output_conv(width, bias.repeat(per_cell))
+        self.output = output_conv(width, bias.repeat(per_cell), output_size)
         for conv in self.hidden if group_norm else ():
             # A group of one channel would have no variance on a 1x1 map.
             conv.norm = nn.GroupNorm(math.gcd(32, width // 2 if width % 2 == 0 else 1), width)
