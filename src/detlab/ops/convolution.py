@@ -10,8 +10,8 @@ from detlab.ops.depthwise import depthwise_conv2d
 from detlab.ops.fast_path import fast_path_enabled
 from detlab.ops.winograd import PRODUCTS_AS_CONVOLUTION, winograd_conv2d
 
-# With few channels the tiles' transforms cost more than they save; with few pixels, the kernel's. AVX-512 speeds
-# the products but not the transforms, so there Winograd needs more of both.
+# With few channels the tiles' transforms cost more than they save; with few pixels, the kernel's. AMD's AVX-512
+# speeds the products but not the transforms, so there Winograd needs more of both.
 WINOGRAD_MIN_WIDTH, WINOGRAD_MIN_PIXELS = (120, 4000) if PRODUCTS_AS_CONVOLUTION else (60, 320)
 
 

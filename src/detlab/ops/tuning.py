@@ -18,10 +18,14 @@ def tune_process() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def on_amd() -> bool:
+    return "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
 def half_precision(device_type: str) -> torch.dtype | None:
     """The 16-bit type that the device computes in natively, if it has one. Emulating one is slower than float32."""
     if device_type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    if device_type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False):
-        return torch.bfloat16
-    return None
+    # Intel's AVX-512 has bf16 instructions too, but without AMX they are no quicker than float32's.
+    quick = torch.cpu.get_capabilities().get("avx512_bf16" if on_amd() else "amx_bf16", False)
+    return torch.bfloat16 if device_type == "cpu" and quick else None

@@ -18,8 +18,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from detlab.ops.tuning import on_amd
+
 # MKL leaves AVX-512 unused on AMD processors, while oneDNN, behind conv2d, uses it on all.
-PRODUCTS_AS_CONVOLUTION = torch.backends.cpu.get_cpu_capability() == "AVX512"
+PRODUCTS_AS_CONVOLUTION = torch.backends.cpu.get_cpu_capability() == "AVX512" and on_amd()
 
 
 def _transforms() -> tuple[Tensor, Tensor, Tensor]:
