@@ -11,10 +11,10 @@ from itertools import islice
 import hydra
 import torch
 
-from detlab.cli.overrides import CONF
 from detlab.data.pipeline.augment import Augment
 from detlab.datamodules.base import DetectionDataModule
 from detlab.ops.tuning import tune_process
+from detlab.options import CONF
 
 SIZES = (320, 640)
 IMAGES = 80

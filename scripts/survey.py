@@ -22,12 +22,12 @@ import torch
 from generated import write_dataset
 from words import detector_of
 
-from detlab.cli.overrides import CONF
 from detlab.data.source import Source
 from detlab.data.splits import load_splits
 from detlab.datamodules.base import DetectionDataModule
 from detlab.models.detector import Detector
 from detlab.ops.tuning import tune_process
+from detlab.options import CONF
 from detlab.structures import Batch, Regions
 
 sys.path.append(str(Path(__file__).parents[1]))

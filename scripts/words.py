@@ -3,9 +3,10 @@
 import hydra
 from omegaconf import OmegaConf
 
-from detlab.cli.overrides import CONF, prepare
+from detlab.cli.overrides import prepare
 from detlab.models.detector import Detector
 from detlab.models.parts import BUILT_IN, build_detector
+from detlab.options import CONF
 
 
 def detector_of(classes: int, *words: str) -> Detector:

@@ -33,8 +33,9 @@ def _composed(overrides):
     import hydra
     from omegaconf import OmegaConf
 
-    from detlab.cli.overrides import CONF, prepare
+    from detlab.cli.overrides import prepare
     from detlab.models.parts import BUILT_IN
+    from detlab.options import CONF
 
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         config = hydra.compose("train", prepare(overrides))

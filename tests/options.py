@@ -5,8 +5,8 @@ from functools import cache
 import hydra
 from omegaconf import OmegaConf
 
-from detlab.cli.overrides import CONF
 from detlab.models.parts import BUILT_IN
+from detlab.options import CONF
 
 
 def options(group):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from detlab.cli.overrides import CONF
+from detlab.options import CONF
 from detlab.runs import RunFolder
 from detlab.weights.published.catalogue import CATALOGUE
 from tests import commands
@@ -163,7 +163,7 @@ def test_a_wheel_installed_outside_the_checkout_trains(tmp_path):
         tmp_path / "site",
     ]
     subprocess.run([*install, *tmp_path.glob("*.whl")], check=True, capture_output=True)
-    where = "from detlab.cli.overrides import CONF; print(CONF)"
+    where = "from detlab.options import CONF; print(CONF)"
     site = {"PYTHONPATH": tmp_path / "site"}
     assert commands.detlab(tmp_path, program=(sys.executable, "-c", where), **site).startswith(str(tmp_path))
     commands.detlab(tmp_path, "train", *commands.TINY, "trainer.max_steps=2", **site)

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from filelock import FileLock
 
-from detlab.cli.overrides import CONF
+from detlab.options import CONF
 from detlab.runs import RunFolder
 from detlab.sweeps import local, scheduling, sweep
 from detlab.sweeps.folders import name_for

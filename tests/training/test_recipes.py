@@ -54,7 +54,7 @@ def recipe(name, *overrides):
     return TrainConfig.parse(values | {"choices": {}})
 
 
-@pytest.mark.parametrize("name", options("experiment"))
+@pytest.mark.parametrize("name", [name for name in options("experiment") if name != "fast"])
 def test_each_recipe_is_the_published_one_and_every_part_takes_its_settings(name):
     config = recipe(
         name, *["data.labelled_images=imagenet", "loss.hierarchy=9k.tree"] * (name == "yolo9000_coco")

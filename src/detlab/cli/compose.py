@@ -17,9 +17,10 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from detlab.cli.overrides import CONF, groups, is_sweep, key_of, outputs_lie_in_dataset, prepare
+from detlab.cli.overrides import is_sweep, key_of, outputs_lie_in_dataset, prepare
 from detlab.cli.starting_weights import StartingWeights, resolved_weights
 from detlab.errors import DetlabError, missing_extra, suggest
+from detlab.options import CONF, groups
 from detlab.runs import RunFolder
 from detlab.sweeps.placement import is_first
 
@@ -89,6 +90,8 @@ def _sweep(master: DictConfig, sweeper: Any, starting: StartingWeights) -> Sweep
     from detlab.sweeps.sweep import Sweep
 
     loader = sweeper.hydra_context.config_loader
+    section = OmegaConf.to_container(master.get("sweep") or OmegaConf.create(), resolve=True)
+    settings = SweepSettings.parse(cast(dict[str, Any], section), "sweep")
     if OmegaConf.to_container(master.hydra.sweep)["subdir"] != "${hydra.job.num}":  # type: ignore[index, call-overload]
         raise DetlabError("A sweep names each job's folder after its settings; leave hydra.sweep.subdir out.")
     overrides = OverridesParser.create(loader).parse_overrides(
@@ -96,8 +99,16 @@ def _sweep(master: DictConfig, sweeper: Any, starting: StartingWeights) -> Sweep
     )
 
     def compose_for_hydra(job_overrides: list[str]) -> DictConfig:
-        with _explained():
-            return loader.load_sweep_config(master, [*starting.implied(job_overrides), *job_overrides])
+        def load(words: list[str]) -> DictConfig:
+            with _explained():
+                return loader.load_sweep_config(master, [*starting.implied(words), *words])
+
+        if not settings.if_used:
+            return load(job_overrides)
+        group_of = {word: key_of(word).partition(".")[0] for word in job_overrides}
+        own = load([word for word in job_overrides if group_of[word] not in settings.if_used])
+        unused = [group for group in settings.if_used if own.hydra.runtime.choices.get(group) == "none"]
+        return load([word for word in job_overrides if group_of[word] not in unused])
 
     def compose(job_overrides: list[str]) -> dict[str, Any]:
         config = compose_for_hydra(job_overrides)
@@ -106,11 +117,10 @@ def _sweep(master: DictConfig, sweeper: Any, starting: StartingWeights) -> Sweep
             own = OmegaConf.masked_copy(config, [str(key) for key in config if key not in ("hydra", "sweep")])
             return plain_config(own, starting)
 
-    settings = OmegaConf.to_container(master.get("sweep") or OmegaConf.create(), resolve=True)
     return Sweep(
         path=Path(str(master.hydra.sweep.dir)).expanduser().resolve(),
         space=list({override.key_or_group: override for override in overrides}.values()),  # the last one wins
-        settings=SweepSettings.parse(cast(dict[str, Any], settings), "sweep"),
+        settings=settings,
         compose=compose,
         launcher=master.hydra.launcher,
         context=sweeper.hydra_context,

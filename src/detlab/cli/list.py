@@ -4,10 +4,9 @@ Show every option of every config group, a line each, and the published weights.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from detlab.cli.overrides import CONF, groups
 from detlab.errors import DetlabError, suggest
+from detlab.options import groups, installed, summaries
 from detlab.weights.published.catalogue import CATALOGUE
 
 
@@ -20,12 +19,8 @@ def main(arguments: Sequence[str]) -> None:
             print(
                 f"{f'weights={name}':38} model={entry.model} on COCO, from {entry.publisher} ({entry.licence})."
             )
-        for path in sorted((CONF / group).glob("*.yaml")):
-            print(f"{f'{group}={path.stem}':28} {_summary(path)}")
+        for name, summary in summaries(group).items():
+            print(f"{f'{group}={name}':28} {summary}")
+        for name, part in installed(group).items():
+            print(f"{f'{group}={name}':28} From {part.module}.")
         print()
-
-
-def _summary(path: Path) -> str:
-    """An option's file opens with a comment that describes it."""
-    lines = path.read_text(encoding="utf-8").splitlines()
-    return next((line[2:] for line in lines if line.startswith("# ") and "@package" not in line), "")

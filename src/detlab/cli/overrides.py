@@ -4,14 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Quote, QuotedString
 
-import detlab
-
-# conf/ lies inside the package in a wheel, and at the top of a checkout.
-_PACKAGE = Path(detlab.__file__).parent
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+from detlab.cli.offering import offer
+from detlab.options import groups
 
 TEXT_KEYS = {
     *("data.root", "data.train", "data.val", "data.images", "data.annotations", "data.classes"),
@@ -21,10 +17,6 @@ TEXT_KEYS = {
 }
 
 MULTIRUN = {"-m", "--multirun"}
-
-
-def groups() -> list[str]:
-    return sorted(folder.name for folder in CONF.iterdir() if folder.is_dir() and folder.name != "hydra")
 
 
 def key_of(argument: str) -> str:
@@ -61,8 +53,8 @@ def prepare(arguments: Sequence[str], sweep: bool = False) -> list[str]:
 
 def _prepared(argument: str, sweep: bool) -> str:
     key, _, value = argument.partition("=")
-    if key == "backbone":
-        _offer_timm_networks(re.findall(r"[\w.]+", value))
+    for name in re.findall(r"[\w.-]+", value) if key in groups() else ():
+        offer(key, name)
     if key.lstrip("+") in TEXT_KEYS and value != "null" and not value.startswith(("'", '"', "['", '["')):
         value = _as_text(key, value, sweep)
     if (
@@ -73,16 +65,6 @@ def _prepared(argument: str, sweep: bool) -> str:
         return f"{key}={value}"
     # Our own checks know every key that applies, and can suggest the one that was meant; Hydra's know neither.
     return f"++{key.lstrip('+')}={value}"
-
-
-def _offer_timm_networks(names: Sequence[str]) -> None:
-    """Make each of timm's networks that the user names an option of the backbone group."""
-    for name in names:
-        if not (CONF / "backbone" / f"{name}.yaml").exists():
-            from detlab.models.backbones.timm import is_timm_network  # slow, and seldom needed
-
-            if is_timm_network(name):
-                ConfigStore.instance().store(name, {"name": "timm", "network": name}, group="backbone")
 
 
 def _as_text(key: str, value: str, sweep: bool) -> str:

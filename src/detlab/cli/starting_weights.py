@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from detlab.cli.overrides import CONF, key_of
+from detlab.cli.overrides import key_of
 from detlab.errors import DetlabError, MeaninglessCombination
+from detlab.options import CONF
 from detlab.weights.published.catalogue import is_name
 
 if TYPE_CHECKING:

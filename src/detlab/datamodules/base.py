@@ -25,7 +25,7 @@ from detlab.data.splits import Part, load_splits, load_val
 from detlab.data.table import Annotations
 from detlab.datamodules.proposals import with_proposals
 from detlab.datamodules.workers import cores, worker_options
-from detlab.errors import DetlabError
+from detlab.errors import DetlabError, MeaninglessCombination
 from detlab.models.detector import Detector
 from detlab.structures import Batch
 
@@ -76,7 +76,9 @@ class DetectionDataModule(LightningDataModule):
     def ask_for_masks(self) -> None:
         """Have the training batches carry masks, which cost more to make than all the rest."""
         if self.train.masks is None:
-            raise DetlabError("The training data has no masks; choose a model that learns boxes alone.")
+            raise MeaninglessCombination(
+                "The training data has no masks; choose a model that learns boxes alone."
+            )
         self._with_masks = True
 
     def find_proposals(self, detector: Detector, training: bool, devices: int = 1) -> None:

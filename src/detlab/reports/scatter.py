@@ -27,6 +27,12 @@ class LogAxis(Axis):
         return [(self.pixel(value), f"{value:,.10g}") for value in values if self.low <= value <= self.high]
 
 
+class YearAxis(Axis):
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        return [(self.pixel(year), str(year)) for year in range(int(self.low) + 1, int(self.high))]
+
+
 @dataclass(frozen=True)
 class Point:
     x: float
@@ -56,12 +62,14 @@ class Scatter:
     height: int = HEIGHT
 
 
-def scatter_chart(points: Sequence[Point], x_label: str, y_label: str) -> Scatter:
+def scatter_chart(points: Sequence[Point], x_label: str, y_label: str, years: bool = False) -> Scatter:
     """Earlier points have the first claim to room for a label. The axes close in on the points."""
     xs = [point.x for point in points]
     ys = [point.y + side * point.y_spread for point in points for side in (-1, 1)]
-    if min(xs) > 0 and max(xs) > _LOGARITHMIC_FROM * min(xs):
-        x: Axis = LogAxis(f"{x_label}, logarithmic", min(xs) / 1.5, max(xs) * 1.5, 0, _LEFT, WIDTH - _RIGHT)
+    if years:
+        x: Axis = YearAxis(x_label, min(xs) - 1, max(xs) + 1, 1, _LEFT, WIDTH - _RIGHT)
+    elif min(xs) > 0 and max(xs) > _LOGARITHMIC_FROM * min(xs):
+        x = LogAxis(f"{x_label}, logarithmic", min(xs) / 1.5, max(xs) * 1.5, 0, _LEFT, WIDTH - _RIGHT)
     else:
         x = _close_axis(xs, x_label, _LEFT, WIDTH - _RIGHT)
     y = _close_axis(ys, y_label, HEIGHT - _BOTTOM, _TOP)

@@ -11,6 +11,7 @@ from detlab.settings import Settings
 class SweepSettings(Settings):
     fail_fast: bool = False  # after a failure, interrupt the running jobs and start no more
     parallel: PositiveInt | None = None  # at most so many jobs at once; the devices may allow fewer
+    if_used: tuple[str, ...] = ()  # groups whose override is left out for a model that has no such part
     trials: PositiveInt | None = None  # search adaptively for so many jobs; with none, run the whole grid
     against_fps: bool = False  # search for the front of `metric` and FPS
     seed: NonNegativeInt = 0  # of the search

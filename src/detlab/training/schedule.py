@@ -72,7 +72,11 @@ class Schedule(Settings):
     @property
     def decays_biases(self) -> bool:
         """And norms. AdamW's decay is far stronger than the SGD recipes', too strong for those."""
-        return self.optimizer in ("adam", "sgd") if self.weight_decay_on == "auto" else self.weight_decay_on == "all"
+        return (
+            self.optimizer in ("adam", "sgd")
+            if self.weight_decay_on == "auto"
+            else self.weight_decay_on == "all"
+        )
 
     def epochs_for(self, images: int) -> int:
         """`auto` gives 200 images 80 epochs, 2,000 get 25, and 9,000 or more the 12 of the COCO recipes."""

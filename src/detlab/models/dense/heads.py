@@ -41,7 +41,9 @@ def hidden_conv(in_channels: int, out_channels: int) -> Conv2d:
 class Tower(nn.Module):
     """3x3 convolutions whose weights every level shares."""
 
-    def __init__(self, width: int, depth: int, bias: Tensor, per_cell: int, group_norm: bool, output_size: int = 3) -> None:
+    def __init__(
+        self, width: int, depth: int, bias: Tensor, per_cell: int, group_norm: bool, output_size: int = 3
+    ) -> None:
         """`bias` is the initial output for one prior, and so gives the number of columns."""
         super().__init__()
         self.columns = len(bias)

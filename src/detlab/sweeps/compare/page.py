@@ -7,6 +7,7 @@ from typing import Any
 
 from PIL import Image
 
+from detlab.options import year_of
 from detlab.reports.charts import COLOURS, Chart, Series, line_chart
 from detlab.reports.pages import image_uri, write_page
 from detlab.reports.scatter import Point, scatter_chart
@@ -22,6 +23,7 @@ NAMED_POINTS = 24  # or the whole front; any point shows its name when pointed a
 LONGEST_LABEL = 48
 CURVE_POINTS = 200
 PICTURES = 4
+FEWEST_YEARS = 3
 GREY = "#8a93a3"
 
 
@@ -42,6 +44,7 @@ def write_report(path: Path, comparison: Comparison, title: str) -> None:
         table=list(zip(comparison.entries, cells, strict=True)),
         gap_reach=max((abs(end) for e in comparison.entries for end in _gap_ends(e)), default=0) or 1,
         speed=_speed_chart(comparison),
+        years=_year_chart(comparison),
         featured=featured,
         curves=_curves(typical, comparison.score),
         scores=_shaded(featured, [name for name in held if name not in classes]),
@@ -78,6 +81,26 @@ def _speed_chart(comparison: Comparison) -> dict[str, Any] | None:
         "legend": [{"name": name, "colour": colour} for name, colour in palette.items() if name],
         "timing": next((entry.row.timing for entry in entries if entry.timed), None),
     }
+
+
+def _year_chart(comparison: Comparison) -> dict[str, Any] | None:
+    """Each model's best row, if the models are of several years."""
+    best: dict[str, tuple[int, Entry]] = {}
+    for entry in sorted(
+        (entry for entry in comparison.entries if entry.ranked),
+        key=lambda e: -e.row.figures[comparison.score].mean,
+    ):
+        model = str(entry.row.settings.get("model"))
+        if year := year_of(model):
+            best.setdefault(model, (year, entry))
+    if len({year for year, _ in best.values()}) < FEWEST_YEARS:
+        return None
+    points = []
+    for model, (year, entry) in best.items():
+        score = entry.row.figures[comparison.score]
+        points.append(Point(year, score.mean, score.std or 0, [model, f"#{entry.number}"]))
+    chart = scatter_chart(points, "year of publication", comparison.score, years=True)
+    return {"chart": chart, "dots": list(zip((entry for _, entry in best.values()), chart.dots, strict=True))}
 
 
 def _colouring(entries: Sequence[Entry], settings: Sequence[str]) -> tuple[list[str], dict[str, str]]:
