@@ -2,7 +2,6 @@
 # The most accuracy from a few hundred images in a few minutes; the place to start on your own data.
 defaults:
   - override /model: compact
-  - override /augment: flip
 
 time: 5m
 data:
@@ -15,5 +14,6 @@ assigner:
 schedule:
   optimizer: muon
   lr: 4.0e-3
-  backbone_lr_factor: 0.025
+  backbone_lr_factor: 0.06
+  weight_decay: 0.2
   warmup: 0.05

@@ -1,7 +1,8 @@
 """A small detector of our own, made to learn from a few hundred images in a few minutes.
 
-Points on three levels predict their distances to a box's sides, as in FCOS, through one tower that classes, boxes and
-levels all share. As in TOOD (Feng et al., 2021), each positive counts as much as the assigner's quality for it.
+Points on three levels predict their distances to a box's sides, as in FCOS, through a norm for each level and then
+one tower that classes, boxes and levels all share. As in TOOD (Feng et al., 2021), each positive counts as much as
+the assigner's quality for it.
 """
 
 import torch
@@ -11,7 +12,7 @@ from torch import Tensor, nn
 from detlab.models.dense.coders import MAX_LOG_GROWTH
 from detlab.models.dense.detector import DenseDetector, Match
 from detlab.models.dense.fcos import DistanceCoder, points
-from detlab.models.dense.heads import HeadOutputs, Tower, as_rows, output_conv
+from detlab.models.dense.heads import HeadOutputs, Tower, as_rows, group_norm_for, output_conv
 from detlab.models.dense.levels import LevelNumber, strides_of
 from detlab.models.parts import Parts
 from detlab.settings import Share
@@ -28,13 +29,14 @@ class LogDistanceCoder(DistanceCoder):
 
 
 class OneTowerHead(nn.Module):
-    def __init__(self, width: int, depth: int, class_bias: Tensor) -> None:
+    def __init__(self, levels: int, width: int, depth: int, class_bias: Tensor) -> None:
         super().__init__()
+        self.entries = nn.ModuleList(nn.Sequential(group_norm_for(width), nn.SiLU()) for _ in range(levels))
         self.classes = Tower(width, depth, class_bias, per_cell=1, group_norm=True, output_size=1)
         self.boxes = output_conv(width, torch.full((4,), FIRST_DISTANCE), size=1)
 
     def forward(self, levels: list[Tensor]) -> HeadOutputs:
-        features = self.classes.features(levels)
+        features = self.classes.features([entry(x) for entry, x in zip(self.entries, levels, strict=True)])
         return HeadOutputs(self.classes.rows(features), as_rows(self.boxes.over_levels(features), 4))
 
 
@@ -60,7 +62,7 @@ def compact(
     strides = strides_of(min_level, max_level)
     backbone, neck = parts.features(strides, width)
     class_loss = parts.class_loss()
-    head = OneTowerHead(width, depth, class_loss.initial_bias())
+    head = OneTowerHead(len(strides), width, depth, class_loss.initial_bias())
     return Compact(
         parts, backbone, neck, head, points(strides), LogDistanceCoder(), class_loss, score_threshold
     )

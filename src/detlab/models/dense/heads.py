@@ -38,6 +38,11 @@ def hidden_conv(in_channels: int, out_channels: int) -> Conv2d:
     return output_conv(in_channels, torch.zeros(out_channels), std=0.6 * math.sqrt(2 / 9 / in_channels))
 
 
+def group_norm_for(width: int) -> nn.GroupNorm:
+    """A group of one channel would have no variance on a 1x1 map."""
+    return nn.GroupNorm(math.gcd(32, width // 2 if width % 2 == 0 else 1), width)
+
+
 class Tower(nn.Module):
     """3x3 convolutions whose weights every level shares."""
 
@@ -50,8 +55,7 @@ class Tower(nn.Module):
         self.hidden = nn.ModuleList(hidden_conv(width, width) for _ in range(depth))
         self.output = output_conv(width, bias.repeat(per_cell), output_size)
         for conv in self.hidden if group_norm else ():
-            # A group of one channel would have no variance on a 1x1 map.
-            conv.norm = nn.GroupNorm(math.gcd(32, width // 2 if width % 2 == 0 else 1), width)
+            conv.norm = group_norm_for(width)
 
     def features(self, levels: Sequence[Tensor]) -> Sequence[Tensor]:
         for conv in self.hidden:
