@@ -2,8 +2,10 @@
 
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# Most of the tests' time is imports and tracing, which use one core, so each core gets a process.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
-.PHONY: install train test bench lint
+.PHONY: install train test test-slow bench lint
 
 install: .venv/installed
 
@@ -17,7 +19,10 @@ train: install
 	$(BIN)/python train.py model=retinanet neck=fpn $(ARGS)
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: install
+	$(PYTEST) -m slow $(ARGS)
 
 bench: install
 	$(BIN)/python scripts/benchmark_training.py $(ARGS)

@@ -74,5 +74,5 @@ def _print_summary(results: dict[str, Any], run: RunFolder) -> None:
         "\nto use it:"
         f"\n  {command_line('predict', f'weights={folder}', 'source=PATH')}"
         "\nor to train on your own images:"
-        f"\n  {command_line('train', 'data.root=PATH', 'backbone=resnet18', 'time=10m')}"
+        f"\n  {command_line('train', 'experiment=fast', 'data.root=PATH')}"
     )

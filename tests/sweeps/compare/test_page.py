@@ -98,3 +98,20 @@ def test_damaged_or_missing_extras_cost_only_their_own_part(tmp_path):
 def test_one_run_with_nothing_to_show(tmp_path, figures, chart):
     write_run(tmp_path / "a", **figures)
     assert ("mAP against FPS" in report(tmp_path).read_text(encoding="utf-8")) == chart
+
+
+@browser
+def test_models_of_several_years_are_plotted_by_year_with_their_best_row(tmp_path):
+    for number, model in enumerate(["ssd", "viola_jones", "detr", "detr", "compact"]):
+        write_run(tmp_path / str(number), 0.1 * (1 + number), settings={"model": model, "time": number})
+    points = evaluate(
+        report(tmp_path),
+        """all(".years a").map(dot => [dot.getBoundingClientRect().x, dot.querySelector("title").textContent])""",
+    )
+    titles = [title for _, title in sorted(points)]
+    assert [re.search(r"ssd|viola_jones|detr", title)[0] for title in titles] == [
+        "viola_jones",
+        "ssd",
+        "detr",
+    ]
+    assert "0.4" in titles[-1]
