@@ -16,7 +16,7 @@ from tests.models.zoo import CLASSICAL, UNLEARNED
 
 REPOSITORY = Path(__file__).parents[1]
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
-# These need GPUs, a cluster, a server, a download or a package. Their own tests use stand-ins, and here they are only composed.
+# These need GPUs, a cluster, a server, a download or a package. They have tests with stand-ins, and are only composed.
 OUT_OF_REACH = re.compile(
     r"devices=[48]|launcher=|weights=(facebook|fasterrcnn)|download|fetch|--wandb|compile=true|_coco|_voc|tree.yaml|gather"
 )
@@ -132,7 +132,8 @@ def test_each_program_runs(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        assert (target := page.parent / path if path else page).exists(), path
+        target = page.parent / path if path else page
+        assert target.exists(), path
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]

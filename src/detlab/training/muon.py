@@ -35,7 +35,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 class Muon(torch.optim.AdamW):
     """Muon for the groups that say `muon`, and AdamW for the rest. Both obey `guard_step`."""
 
-    def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         for group in self.param_groups:
             for weight in group["params"] if group["muon"] else ():

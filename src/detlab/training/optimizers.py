@@ -1,6 +1,7 @@
 """Fused optimisers, and clipping and skipping their steps without waiting for the device."""
 
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +29,7 @@ def build_optimizer(detector: nn.Module, schedule: Schedule) -> torch.optim.Opti
             grouped.setdefault(
                 (parameter in in_backbones, parameter.ndim > 1, parameter in steering), []
             ).append(parameter)
-    groups = []
+    groups: list[dict[str, Any]] = []
     for (in_backbone, are_weights, steers), parameters in grouped.items():
         factor = schedule.backbone_lr_factor if in_backbone else 1.0
         if factor == "auto":

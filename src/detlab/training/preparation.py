@@ -83,8 +83,7 @@ def _found_batch_size(config: TrainConfig, detector: Detector, data: DetectionDa
     settings, trial = config.trainer, copy.deepcopy(detector)
     if settings.activation_checkpointing:
         recompute_backbones(trial)
-    kind = device_type(settings)
-    device = torch.device(kind, int(os.environ.get("LOCAL_RANK", 0)) if kind == "cuda" else None)
+    device = torch.device(device_type(settings), int(os.environ.get("LOCAL_RANK", 0)))
     size = find_batch_size(trial, data, device, autocast_type(settings), settings.passes)
     log.info("The batch size is %d.", size)
     return size
