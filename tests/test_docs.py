@@ -89,7 +89,7 @@ def test_each_command_runs(line, monkeypatch):
     for placeholder, value in STAND_INS.items():
         line = line.replace(placeholder, value)
     if found := re.search(r"data=(voc|yolo)", line):
-        line = line.replace("PATH", found[1])
+        line = line.replace("PATH", found[1]).replace("class0", "car")
         Path("results.json").write_text("[]")
     words = shlex.split(line)
     if OUT_OF_REACH.search(line):
@@ -104,7 +104,7 @@ def test_each_command_runs(line, monkeypatch):
                 for word in words
                 if not word.startswith(("weights=", "neck"))
             ]
-            assert "data:" in command(*plain, "--cfg=job")
+            assert f"command: {words[0]}" in command(*plain, "--cfg=job")
         return
     # A grid composes all of its jobs, and here runs only the first.
     whole = Grid.__init__

@@ -64,6 +64,7 @@ def assert_same(actual, expected):
 
 
 @pytest.mark.parametrize("case", CASES, ids=" ".join)
+@pytest.mark.slow
 def test_an_export_matches_on_other_shapes_in_a_batch_and_with_nothing_to_find(case, tmp_path):
     model, *words = case
     small = [f"model={model}", *tiny("faster_rcnn")[1:]] if model == "faster_rcnn_vgg16" else tiny(model)

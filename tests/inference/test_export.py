@@ -41,6 +41,7 @@ def results_of(name, folder, *words):
 
 @pytest.mark.parametrize("form", ["onnx", "openvino"])
 @pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.slow
 def test_an_export_checks_itself_and_scores_as_its_run(exported, by_heart, tmp_path, form, int8):
     results, original = exported(form, int8), by_heart[0].read_results()
     assert results["check"]["detections"] > 5
@@ -122,6 +123,7 @@ def test_bench_says_what_it_measured(exported, by_heart, tmp_path, runtime):
     assert (results["params"], results["gflops"]) == (trained["params"], trained["gflops"])
 
 
+@pytest.mark.slow
 def test_compare_names_the_most_accurate_run_within_a_budget(by_heart, tmp_path, monkeypatch):
     from detlab.sweeps.compare import budget
 

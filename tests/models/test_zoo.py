@@ -83,6 +83,7 @@ def test_the_lists_here_are_whole():
 
 
 @pytest.mark.parametrize(("model", "words"), list(swaps()))
+@pytest.mark.slow
 def test_every_model_trains_with_every_part_and_no_dense_one_waits_for_the_device(model, words, monkeypatch):
     monkeypatch.setattr("detlab.ops.convolution.WINOGRAD_MIN_WIDTH", math.inf)  # a GPU never takes that route
     detector, batch = (
@@ -98,6 +99,7 @@ def test_every_model_trains_with_every_part_and_no_dense_one_waits_for_the_devic
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_every_neck_trains_on_every_family_of_backbones(family, monkeypatch):
     # Making a backbone takes far longer than its step on so small an image.
     make, made = Parts.build, {}
@@ -205,6 +207,7 @@ def trained(tmp_path_factory):
 
 
 @pytest.mark.parametrize("model", MODELS + UNLEARNED)
+@pytest.mark.slow
 def test_a_model_trained_on_two_ranks_reloads_here_with_the_same_detections(trained, model, tmp_path):
     run = RunFolder(trained / model)
     assert run.read_config()["trainer"]["devices"] == 2

@@ -62,6 +62,7 @@ def test_a_rank_that_sees_only_empty_images_does_not_hang(lopsided):
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
+@pytest.mark.slow
 def test_a_checkpoint_scores_the_same_on_any_number_of_ranks(tmp_path, lopsided, ranks):
     settings = f"weights={lopsided.path}", f"trainer.devices={ranks}", "report=false", "hydra.run.dir=eval"
     assert detlab(tmp_path, "eval", *settings, **ONE_THREAD).count("mAP ") == 1
@@ -90,6 +91,7 @@ def test_the_error_of_another_rank_is_the_error_of_the_job(tmp_path):
     assert "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_devices_and_accumulation_leave_the_steps_and_rates_alone(tmp_path, straight):
     accumulated = in_process.train(tmp_path, *FOUR_EPOCHS, "trainer.accumulate_grad_batches=2")
     rates = [figures(run, "train/lr") for run in (*straight.runs.values(), accumulated)]

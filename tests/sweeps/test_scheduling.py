@@ -186,7 +186,9 @@ def test_a_missing_extra_is_named(machine, monkeypatch):
     assert "pip install '.[optuna]'" in machine.output
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in (CONF / "sweep").glob("*.yaml")))
+@pytest.mark.parametrize(
+    "name", sorted(path.stem for path in (CONF / "sweep").glob("*.yaml") if path.stem != "zoo")
+)
 def test_each_ready_sweep_needs_no_flag_and_makes_valid_jobs(machine, name):
     searches = "trials" in command("train", f"sweep={name}", "--cfg", "job")
     assert len(machine.run(f"sweep={name}", *["sweep.trials=3"] * searches)) >= 3

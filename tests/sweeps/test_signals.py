@@ -62,6 +62,7 @@ def test_one_rank_killed_and_then_terminated_ends_as_if_undisturbed(tmp_path, st
     assert (terminated.id, last.exit_code) == (last.id, 0)
 
 
+@pytest.mark.slow
 def test_two_ranks_survive_a_scheduler_and_the_death_of_their_supervisor(tmp_path, straight):
     run = RunFolder(tmp_path / "run")
     settings = *FOUR_EPOCHS, "hydra.run.dir=run", "trainer.devices=2", "data.workers=1"

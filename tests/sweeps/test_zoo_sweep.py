@@ -4,6 +4,7 @@ from detlab.cli.compose import run_with_hydra
 from detlab.options import year_of
 from detlab.sweeps.folders import SweepFolder
 from detlab.sweeps.grid import Grid
+from detlab.training.config import TrainConfig
 from tests.models.zoo import CLASSICAL, MODELS
 
 
@@ -15,7 +16,7 @@ def test_every_detector_gets_the_same_time_and_the_deep_ones_one_backbone(words,
     backbones = {config["choices"]["model"]: config["choices"]["backbone"] for config in configs}
     deep = {*MODELS, "faster_rcnn_vgg16"} - {"rpn"}
     assert backbones == dict.fromkeys(CLASSICAL, "none") | dict.fromkeys(deep, backbone)
-    assert {config["time"] for config in configs} == {"5m"}
+    assert {TrainConfig.parse(config).time for config in configs} == {300}
 
 
 def test_a_model_has_the_year_of_its_paper():

@@ -93,6 +93,7 @@ def train(model, root, folder, *overrides, status=0):
 
 
 @pytest.mark.parametrize("model", CLASSICAL)
+@pytest.mark.slow
 def test_it_learns_two_classes_names_a_rare_one_and_resumes_and_reloads_exactly(model, glyphs, tmp_path):
     rounds, whole, parted = (
         (1 if model == "template" else 5),
@@ -114,6 +115,7 @@ def test_it_learns_two_classes_names_a_rare_one_and_resumes_and_reloads_exactly(
     assert f"{whole.read_results()['mAP']:.3f}" in command("compare", whole.path)
 
 
+@pytest.mark.slow
 def test_dpm_beats_hog_where_parts_move(tmp_path):
     rng = np.random.default_rng(0)
     root = written(tmp_path / "data", *([jointed(rng) for _ in range(count)] for count in (40, 30)))
@@ -126,6 +128,7 @@ def test_dpm_beats_hog_where_parts_move(tmp_path):
 
 
 @pytest.mark.parametrize("model", CLASSICAL)
+@pytest.mark.slow
 def test_cropped_positives_and_empty_images_teach_it_to_search_scenes(model, tmp_path):
     rng, train_images = np.random.default_rng(0), []
     for _ in range(14):
@@ -167,6 +170,7 @@ def test_what_has_no_meaning_is_refused_in_a_sentence(word, message, glyphs, tmp
     assert message in train("hog_svm", glyphs, tmp_path, word, *val, status=1).strip().splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_with_the_whole_image_as_its_window_the_cnn_classifies_and_localises(tmp_path):
     rng = np.random.default_rng(0)
     pictures = [rigid(rng, [name]) for name in ["ring", "cross"] * 4]

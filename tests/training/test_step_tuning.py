@@ -44,6 +44,7 @@ def gradient(detector):
     "model",
     [*(name for name in DENSE_MODELS if name != "sliding_cnn"), "mask_rcnn", "cornernet", "detr", "rtdetr"],
 )
+@pytest.mark.slow
 def test_compiled_parts_are_whole_graphs_that_serve_any_number_of_objects(model):
     torch.compiler.reset()
     detector, graphs = build(model), []

@@ -46,7 +46,7 @@ def prepare(arguments: Sequence[str], sweep: bool = False) -> list[str]:
         overrides = [re.sub(r"^hydra\.run\.dir=", "hydra.sweep.dir=", override) for override in overrides]
     if keys & {"data.root", "data.annotations"} and "data" not in keys:
         overrides.insert(0, "data=auto")
-    if "--cfg" in flags:  # Hydra refuses the two together
+    if "--cfg" in map(key_of, flags):  # Hydra refuses the two together
         flags = [flag for flag in flags if flag not in MULTIRUN]
     return flags + overrides
 

@@ -132,6 +132,8 @@ class DetectionModule(ValidationModule):
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
+        assert self._optimizer is not None
+        self._optimizer.zero_grad()  # Lightning would keep the gradients through the next forward pass
         self.progress.step += 1
 
     def update_average(self) -> None:
