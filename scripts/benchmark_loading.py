@@ -25,6 +25,7 @@ from torchvision.transforms import v2
 
 from detlab.data.pipeline.augment import Augment
 from detlab.datamodules.base import DetectionDataModule
+from detlab.ops.tuning import tune_process
 
 IMAGES, BATCH = 8, 4
 
@@ -52,6 +53,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     logging.disable(logging.WARNING)
+    tune_process()  # as `detlab train` does; both sides gain from it
     torch.set_num_threads(1)
     for width, count in ((640, 12 * IMAGES), (4000, IMAGES)):
         with tempfile.TemporaryDirectory() as folder:

@@ -135,14 +135,17 @@ class Augmenter:
         return centred + np.tile((2 * position - 1) * self.settings.shift * size, 2)
 
     def _drawn(self, tiles: list[Tile], window: Floats, canvas: Ints, colour: Floats | None) -> Sample:
-        image = torch.full((int(canvas[1]), int(canvas[0]), 3), GREY, dtype=torch.uint8)
+        image = torch.from_numpy(np.full((canvas[1], canvas[0], 3), GREY, np.uint8))
         parts = [Sample(image, masks=() if self.masks else None)]
         for tile in tiles:
             place = np.rint(framing.seen_through(window, tile.place, canvas.astype(float))).astype(np.int64)
             x1, y1, x2, y2 = visible_part(place, canvas).tolist()
             if x1 < x2 and y1 < y2:
                 part = render(self.table, tile.row, place, canvas, self.settings.iou_crop, self.masks)
-                image[y1:y2, x1:x2] = part.image if colour is None else recolour(part.image, *colour)
+                pixels = part.image if colour is None else recolour(part.image, *colour)
+                if len(tiles) == 1 and pixels.shape == image.shape:  # it hides the whole canvas
+                    return replace(part, image=pixels)
+                image[y1:y2, x1:x2] = pixels
                 parts.append(part)
         return with_objects_of(parts, image)
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 type Floats = NDArray[np.float64]
 
+XYXY = np.array([0, 1, 0, 1])  # repeats a point for both corners, more quickly than np.tile
 CROP_OVERLAPS = (None, 0.1, 0.3, 0.5, 0.7, 0.9, 0.0)  # the whole window, five least IoUs, and any patch
 CROP_TRIALS = 50
 
@@ -41,7 +42,7 @@ def centred_in(boxes: Floats, windows: Floats) -> NDArray[np.bool_]:
 
 def seen_through(window: Floats, rectangles: Floats, canvas: Floats) -> Floats:
     """Rectangles of the scene, in the pixels of the canvas that the window fills."""
-    return (rectangles - np.tile(window[:2], 2)) * np.tile(canvas / size_of(window), 2)
+    return (rectangles - window[XYXY]) * (canvas / size_of(window))[XYXY]
 
 
 def around(point: Floats, rows: list[int], sizes: Floats) -> list[Tile]:

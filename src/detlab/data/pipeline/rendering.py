@@ -6,7 +6,7 @@ import hotcoco
 import numpy as np
 from numpy.typing import NDArray
 
-from detlab.data.pipeline.framing import Floats, centred_in, size_of
+from detlab.data.pipeline.framing import XYXY, Floats, centred_in, size_of
 from detlab.data.pipeline.samples import Mask, Sample, learnable, resample, scaled_boxes
 from detlab.data.table import Annotations
 
@@ -16,7 +16,7 @@ MIN_VISIBLE = 0.4  # an object with less of its box left by a crop is neither le
 
 
 def visible_part(place: Ints, canvas: Ints) -> Ints:
-    return place.clip(0, np.tile(canvas, 2))
+    return place.clip(0, canvas[XYXY])
 
 
 def render(table: Annotations, row: int, place: Ints, canvas: Ints, by_centre: bool, masks: bool) -> Sample:
@@ -31,12 +31,13 @@ def render(table: Annotations, row: int, place: Ints, canvas: Ints, by_centre: b
     first, last = (view[:2] - place[:2]) * read // size, -((place[:2] - view[2:]) * read // size)
     start, end = np.rint(np.array([first, last]) * size / read).astype(np.int64) + place[:2]
     image = resample(pixels[first[1] : last[1], first[0] : last[0]], *(end - start)[::-1].tolist())
-    x1, y1, x2, y2 = view - np.tile(start, 2)
+    x1, y1, x2, y2 = (view - start[XYXY]).tolist()
 
     scale = (end - start) / (last - first)
     corner, extent = start - first * scale, read * scale
-    whole = scaled_boxes(table, row, *extent[::-1]) + np.tile(corner, 2)
-    boxes = whole.clip(np.tile(view[:2], 2), np.tile(view[2:], 2))
+    whole = scaled_boxes(table, row, *extent[::-1]) + corner[XYXY]
+    limits = view[:2][XYXY], view[2:][XYXY]
+    boxes = whole.clip(*limits)
     kept = learnable(boxes)
     objects, whole, boxes = table.offsets[row] + np.flatnonzero(kept), whole[kept], boxes[kept]
     if by_centre:
@@ -45,8 +46,8 @@ def render(table: Annotations, row: int, place: Ints, canvas: Ints, by_centre: b
         enough = size_of(boxes).prod(1) >= MIN_VISIBLE * size_of(whole).prod(1)
     sample = Sample(image[y1:y2, x1:x2], boxes, table.labels[objects], table.crowd[objects] | ~enough)
     if table.proposals:
-        moved = table.proposals.at(row, *extent[::-1]) + np.tile(corner, 2)
-        moved = moved.clip(np.tile(view[:2], 2), np.tile(view[2:], 2))
+        moved = table.proposals.at(row, *extent[::-1]) + corner[XYXY]
+        moved = moved.clip(*limits)
         sample = replace(sample, proposals=moved[learnable(moved)])
     if not masks:
         return sample

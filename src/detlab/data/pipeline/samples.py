@@ -85,12 +85,14 @@ def collate(
     image_labels: NDArray[np.int64] | None = None,
 ) -> Batch:
     sizes = np.array([sample.image.shape[:2] for sample in samples])
-    images = torch.zeros(len(samples), *padded(sizes.max(0), multiple), 3, dtype=torch.uint8)
+    extent = padded(sizes.max(0), multiple)
+    # NumPy fills and copies bytes several times as quickly as PyTorch.
+    images = (np.empty if (sizes == extent).all() else np.zeros)((len(samples), *extent, 3), np.uint8)
     shape = (len(samples), max(1, *(len(sample.boxes) for sample in samples)))
     boxes = np.tile(np.array([0, 0, 1, 1], np.float32), (*shape, 1))
     labels, valid, ignore = np.zeros(shape, np.int64), np.zeros(shape, bool), np.zeros(shape, bool)
     for i, (sample, (height, width)) in enumerate(zip(samples, sizes, strict=True)):
-        images[i, :height, :width] = sample.image
+        images[i, :height, :width] = sample.image.numpy()
         usable = learnable(sample.boxes)
         slots = slice(usable.sum())
         boxes[i, slots], labels[i, slots] = sample.boxes[usable], sample.labels[usable]
@@ -106,7 +108,9 @@ def collate(
     )
     pending = [sample.colour for sample in samples if sample.colour is not None]
     colours = torch.from_numpy(np.stack(pending)).float() if pending else None
-    return Batch(images.permute(0, 3, 1, 2), torch.from_numpy(sizes), targets, tuple(rows), colours)
+    return Batch(
+        torch.from_numpy(images).permute(0, 3, 1, 2), torch.from_numpy(sizes), targets, tuple(rows), colours
+    )
 
 
 def _padded_proposals(samples: Sequence[Sample]) -> Regions | None:
