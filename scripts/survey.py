@@ -101,7 +101,7 @@ def readers(options: argparse.Namespace, folder: Path) -> Rows:
         for count, images in cases:
             splits = writers.random_splits(train=images)
             if count > len(writers.CLASSES) and name != "cityscapes":  # whose classes are fixed
-                for index, sample in enumerate(splits["train"]):
+                for index, sample in enumerate(splits["train"][1:], 1):
                     objects = [
                         (f"c{(4 * index + i) % count}", box) for i, (_, box) in enumerate(sample.objects)
                     ]
