@@ -53,7 +53,7 @@ class Maps:
         """
         first, height, width = (each.view(-1, 1, 1, 1) for each in self._places(images, levels))
         if image_per_bin:
-            first = first + torch.arange(size**2).view(size, size, 1) * height * width
+            first = first + torch.arange(size**2, device=first.device).view(size, size, 1) * height * width
         starts, lengths = spans(boxes / boxes.new_tensor(self.strides)[levels, None], half_pixel)
         xs = sample_points(starts[:, 0], lengths[:, 0], size, SAMPLES, SAMPLES)[:, None]
         ys = sample_points(starts[:, 1], lengths[:, 1], size, SAMPLES, SAMPLES)[:, :, None]

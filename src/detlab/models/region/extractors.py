@@ -15,8 +15,7 @@ from detlab.models.backbones.base import Backbone
 from detlab.models.necks.augfpn import AdaptiveSpatialFusion
 from detlab.models.necks.base import Fusion, Neck, linear_conv, projection
 from detlab.ops.boxes import area
-from detlab.ops.portable import exporting
-from detlab.ops.roi import SAMPLES, Maps
+from detlab.ops.roi import Maps
 from detlab.structures import Batch
 
 CANONICAL_SIDE, CANONICAL_STRIDE = 224, 16  # a box of ImageNet's size is read where Fast R-CNN reads all
@@ -213,16 +212,14 @@ class PositionSensitivePooling(Pooling):
         scores = linear_conv(neck.levels[0].channels, self.channels * (self.size * subcells) ** 2, 1)
         self.projection, self.subcells = nn.Sequential(nn.ReLU(), scores), subcells
         self.interpolate = interpolate
-        self.operation = partial(ops.ps_roi_align, sampling_ratio=SAMPLES) if interpolate else ops.ps_roi_pool
 
     def projected(self, maps: Maps) -> Maps:
         finer = [F.pixel_shuffle(self.projection(x), self.subcells) for x in maps.maps]
         return Maps(finer, [stride / self.subcells for stride in maps.strides])
 
     def read(self, maps: Maps, boxes: Tensor, images: Tensor, levels: Tensor) -> Tensor:
-        if (
-            exporting() and self.interpolate
-        ):  # ONNX has no such operation, but it is RoIAlign on a map for each bin
-            by_bin = [x[0].unflatten(0, (self.channels, -1)).transpose(0, 1) for x in maps.maps]
-            return Maps(by_bin, maps.strides).align(boxes, images, levels, self.size, image_per_bin=True)
-        return maps.pool(self.operation, boxes, images, levels, self.size)
+        if self.interpolate:  # it is RoIAlign on a map for each bin, which is quicker and which ONNX can hold
+            by_bin = [x.unflatten(1, (self.channels, -1)).transpose(1, 2).flatten(0, 1) for x in maps.maps]
+            firsts = images * self.size**2
+            return Maps(by_bin, maps.strides).align(boxes, firsts, levels, self.size, image_per_bin=True)
+        return maps.pool(ops.ps_roi_pool, boxes, images, levels, self.size)
