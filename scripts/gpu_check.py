@@ -98,7 +98,7 @@ def agrees_with_the_cpu(device: str, _: argparse.Namespace) -> str:
             dict(zip(TOLERANCE, (outputs.logits, outputs.offsets, loss, scores, gradient), strict=True))
         )
     torch.backends.cudnn.allow_tf32 = True
-    actual, expected = results
+    actual, expected = ({name: value.detach() for name, value in each.items()} for each in results)
     errors = {
         name: float((actual[name].cpu() - value).norm() / value.norm()) for name, value in expected.items()
     }

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torchvision.ops import ps_roi_align
 
 from detlab.models.necks.base import Neck
 from detlab.models.region import extractors
@@ -56,6 +57,17 @@ def test_a_position_sensitive_bin_averages_only_its_own_maps(interpolate):
     extractor.projection = torch.nn.Identity()
     constant = torch.arange(18.0).view(1, 18, 1, 1).expand(1, 18, 10, 10)
     assert_close(pooled(extractor, [constant], [16], (16, 16, 112, 112))[0].flatten(), torch.arange(18.0))
+
+
+def test_position_sensitive_pooling_of_a_batch_is_torchvisions():
+    extractor = extractors.PositionSensitivePooling(Neck([16], 18), 2, size=3)
+    maps = torch.randn(2, 18, 10, 12, generator=torch.Generator().manual_seed(0))
+    boxes, images = (
+        torch.tensor([[16.0, 20, 112, 100], [0, 0, 190, 160], [50, 60, 58, 70]]),
+        torch.tensor([1, 0, 1]),
+    )
+    expected = ps_roi_align(maps, torch.cat([images[:, None], boxes], 1), 3, 1 / 16, sampling_ratio=2)
+    assert_close(extractor.read(Maps([maps], [16]), boxes, images, torch.zeros_like(images)), expected)
 
 
 def test_deformable_pooling_starts_as_roi_align_and_moves_a_tenth_of_the_box_for_an_offset_of_one():
